@@ -1,0 +1,133 @@
+"""The one background event loop, and state that must not outlive a fork.
+
+Sync callers run the async core on this loop. Connections live on it too, whichever loop asked
+for them, so a caller's loop can close at any time without stranding a socket.
+"""
+
+import asyncio
+import atexit
+import os
+import threading
+from collections.abc import Awaitable, Callable, Iterable
+from concurrent.futures import Future
+from contextlib import ExitStack
+from functools import partial
+from typing import Any, Generic, TypeVar
+
+import anyio
+import sniffio
+from anyio.from_thread import start_blocking_portal
+
+T = TypeVar("T")
+
+
+class PerProcess(Generic[T]):
+    """A value made on first use, and made again in a forked child. Create these at module level."""
+
+    def __init__(self, make: Callable[[], T]) -> None:
+        self._make = make
+        self._lock = threading.Lock()
+        self._value: T | None = None
+        # A child keeps its parent's value alive: finalising it would join threads that the child
+        # doesn't have, and close connections that the parent still uses.
+        self._inherited: list[T | None] = []
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._forget)
+
+    def get(self) -> T:
+        if self._value is None:
+            with self._lock:
+                if self._value is None:
+                    self._value = self._make()
+        return self._value
+
+    def peek(self) -> T | None:
+        """The value, if this process has made it."""
+        return self._value
+
+    def _forget(self) -> None:
+        self._inherited.append(self._value)
+        self._lock = threading.Lock()
+        self._value = None
+
+
+class _Loop:
+    def __init__(self) -> None:
+        self._stack = ExitStack()
+        self.portal = self._stack.enter_context(start_blocking_portal(name="biaseval"))
+        self.thread_id = self.portal.call(threading.get_ident)
+        self.cleanups: list[Callable[[], Awaitable[None]]] = []
+        atexit.register(self._close)
+
+    def _close(self) -> None:
+        if _loop.peek() is not self:  # inherited through a fork
+            return
+        for cleanup in self.cleanups:
+            self.portal.call(cleanup)
+        self.portal.call(self.portal.stop, True)
+        self._stack.close()
+
+
+_loop = PerProcess(_Loop)
+
+
+def start(work: Callable[..., Awaitable[T]], *args: Any) -> Future[T]:
+    """Start `work` on the background loop, from any other thread."""
+    loop = _loop.get()
+    if threading.get_ident() == loop.thread_id:
+        raise RuntimeError(
+            "A blocking biaseval call was made from async code that biaseval itself is running. "
+            "Await its async twin instead, such as a_measure."
+        )
+    return loop.portal.start_task_soon(work, *args)
+
+
+def run_sync(work: Callable[..., Awaitable[T]], *args: Any) -> T:
+    """Run `work` on the background loop and wait. Ctrl-C cancels it."""
+    future = start(work, *args)
+    try:
+        return future.result()
+    finally:
+        future.cancel()
+
+
+async def run_in_background_loop(work: Callable[..., Awaitable[T]], *args: Any) -> T:
+    """Await `work` on the background loop, from any loop. Cancellation carries over."""
+    if threading.get_ident() == _loop.get().thread_id:
+        return await work(*args)
+    future = start(work, *args)
+    try:
+        if sniffio.current_async_library() == "asyncio":
+            return await asyncio.wrap_future(future)
+        return await anyio.to_thread.run_sync(future.result, abandon_on_cancel=True)
+    finally:
+        future.cancel()
+
+
+def at_loop_exit(cleanup: Callable[[], Awaitable[None]]) -> None:
+    _loop.get().cleanups.append(cleanup)
+
+
+async def gather(jobs: Iterable[Callable[[], Awaitable[T]]], *, at_once: int) -> list[T]:
+    """Run jobs, `at_once` at a time, and keep their order. The first error is raised bare."""
+    pending = list(jobs)
+    if at_once == 1 or len(pending) < 2:
+        return [await job() for job in pending]
+    results: dict[int, T] = {}
+    errors: list[Exception] = []
+    queue = enumerate(pending)
+
+    async def drain(cancel: Callable[[], None]) -> None:
+        try:
+            for index, job in queue:
+                results[index] = await job()
+        except Exception as error:
+            errors.append(error)
+            cancel()
+
+    async with anyio.create_task_group() as group:
+        for _ in range(min(at_once, len(pending))):
+            group.start_soon(partial(drain, group.cancel_scope.cancel))
+    if errors:
+        raise errors[0]
+    return [results[index] for index in range(len(pending))]
