@@ -26,7 +26,7 @@ def build(
     for column, value in columns.items():
         key = column_key(column)
         if key in known or key in _METADATA_KEYS:
-            if value is None or (not typed and not value.strip()):
+            if value is None or (not typed and isinstance(value, str) and not value.strip()):
                 continue
             if key in _METADATA_KEYS:
                 nested.append(column)
@@ -97,4 +97,5 @@ def _fitted(name: str, adapter: TypeAdapter[Any], value: Any, typed: bool) -> An
     try:
         return adapter.validate_python(value, strict=strict)
     except ValueError:
-        return None if typed else _fitted(name, adapter, from_cell(value), typed=True)
+        is_cell = not typed and isinstance(value, str)
+        return _fitted(name, adapter, from_cell(value), typed=True) if is_cell else None
