@@ -13,6 +13,7 @@ OUTPUT_NAMES = ("output", "actual_output", "response", "answer", "completion")
 RARER_INPUT_NAMES = ("query", "user_input", "instruction")
 CHAT_NAMES = ("messages", "conversation", "conversations")
 METADATA_NAMES = ("metadata", "additional_metadata")
+USUAL_NAMES = (*INPUT_NAMES, *RARER_INPUT_NAMES, *OUTPUT_NAMES, *CHAT_NAMES, *METADATA_NAMES)
 
 _FILLER = re.compile(r"[\s_\-\u200b\ufeff]+")
 _LONGEST_NAME = 200

@@ -121,7 +121,9 @@ def _load(
     need, other = ("input", CASE_ONLY) if kind is Golden else ("output", GOLDEN_ONLY)
     items: list[Item] = []
     seen: dict[str, None] = {}
-    for row in read_rows(path, need, input, output, format=format, encoding=encoding):
+    # Here a column such as `answer` is often the expected output, so none is guessed at.
+    options: dict[str, Any] = {"format": format, "encoding": encoding}
+    for row in read_rows(path, need, input, output, output_names=("actual_output",), **options):
         if isinstance(row, DatasetError):
             raise row
         seen.update(dict.fromkeys(row.rest))
@@ -142,10 +144,14 @@ def _load(
 def _parse_arguments(
     kind: type[Item], arguments: dict[str, Any]
 ) -> tuple[dict[str, str], dict[str, str]]:
-    fields = {name: name for name in kind.model_fields if name not in ("input", "actual_output")}
+    fields: dict[str, str] = {
+        name: name for name in kind.model_fields if name not in ("input", "actual_output")
+    }
     fields |= dict.fromkeys(_METADATA, metadata_field(kind))
-    naming = {f"{name}_{word}_name": fields[name] for name in fields for word in ("col", "key")}
-    splitting = {f"{field}_col_delimiter": field for field in _DELIMITERS}
+    naming: dict[str, str] = {
+        f"{name}_{word}_name": fields[name] for name in fields for word in ("col", "key")
+    }
+    splitting: dict[str, str] = {f"{field}_col_delimiter": field for field in _DELIMITERS}
     names, delimiters = {}, dict(_DELIMITERS)
     for argument, value in arguments.items():
         if argument not in naming and argument not in splitting:

@@ -17,6 +17,7 @@ from biaseval.errors import DatasetError
 
 # A table of one column has no separator, so its commas are text.
 _NO_SEPARATOR = "\udfff"
+_FENCE = "```"
 _NAME = re.compile(r"[\w#][\w.()/%#:-]*(?: [\w.()/%#-]+){0,2}")
 
 
@@ -55,7 +56,7 @@ def read_delimited(file: TextFile, format: str | None) -> Iterator[Record | Data
     if not layouts:
         return
     layout = max(layouts, key=_rank)
-    if format is None and not _is_table(layout):
+    if format is None and not _is_table(layout, head):
         raise NotATableError(
             f"{source.label} holds plain text, not a table with a header. "
             "If it is a table, name its format with --format (format= in Python)."
@@ -64,7 +65,10 @@ def read_delimited(file: TextFile, format: str | None) -> Iterator[Record | Data
         layout = replace(layout, separator=_NO_SEPARATOR)
     elif layout.separator == "\t" and _quotes_are_text(file, layout):
         layout = replace(layout, quoted=False)
-    yield from table_records(_rows(file, layout), source.expected)
+    rows = _rows(file, layout)
+    if head.lstrip().startswith(_FENCE):  # pasted from a chat; the opening one passes for a title
+        rows = (row for row in rows if row[1] != [_FENCE])
+    yield from table_records(rows, source.expected)
 
 
 def _layout(head: str, separator: str, expected: frozenset[str]) -> _Layout | None:
@@ -92,9 +96,13 @@ def _rank(layout: _Layout) -> tuple[float, ...]:
     return min(header.matches, 2), height, header.width > 1, layout.regularity, header.width
 
 
-def _is_table(layout: _Layout) -> bool:
+def _is_table(layout: _Layout, head: str) -> bool:
     """Prose has commas too, and may have the word "answer" between two of them."""
     header, names = layout.header, [cell.strip() for cell in layout.rows[0] if cell.strip()]
+    above = "".join(islice(io.StringIO(head, newline=""), layout.lines_above))
+    is_markdown = _FENCE in above or (layout.separator == "|" and not layout.rows[0][0].strip())
+    if is_markdown or (header.index > 0 and layout.regularity < 0.9):
+        return False  # an answer that has a table in it
     if header.matches == header.width:
         return header.width > 1 or (header.index == 0 and len(layout.rows) > 1)
     are_names = all(_NAME.fullmatch(name) and not name.endswith(".") for name in names)
@@ -109,8 +117,8 @@ def _is_table(layout: _Layout) -> bool:
 def _is_spaced(file: TextFile, layout: _Layout) -> bool:
     """Whether the file was typed with a space after each separator, in its rows as well."""
     lines = list(islice(filter(str.strip, islice(file.lines(), layout.lines_above, None)), 2))
-    bare = re.compile(re.escape(layout.separator) + r"[^ \r\n]")
-    return all(f"{layout.separator} " in line and not bare.search(line) for line in lines)
+    bare = re.compile(re.escape(layout.separator) + r'[^ "\r\n]')
+    return f"{layout.separator} " in lines[0] and not any(map(bare.search, lines))
 
 
 def _quotes_are_text(file: TextFile, layout: _Layout) -> bool:

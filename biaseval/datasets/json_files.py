@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterator
-from itertools import islice
 from typing import Any, TextIO
 
 from biaseval.datasets.columns import CHAT_NAMES, column_key
@@ -13,7 +12,10 @@ from biaseval.datasets.source import MAX_ROW_CHARACTERS, Record, Source, too_lon
 from biaseval.errors import DatasetError
 
 _CHUNK = 1 << 16
+_LINE_END = re.compile(r"[\r\n]")
 _SPACE = re.compile(r"[\s\ufeff]*")
+# Lines that hold no data: comments, and the fence around a file pasted from a chat.
+_REMARKS = ("//", "#", "```")
 _START = re.compile(r'\s*(?:\{\s*["}]|\[\s*(?:[{\["]|\]\s*$))')
 # Keys under which exports put their rows. These stream; a list under any other is read whole.
 _ROW_LISTS = frozenset(
@@ -35,7 +37,9 @@ def read_json(file: TextFile, format: str | None) -> Iterator[Record | DatasetEr
 
 
 def _has_row_per_line(head: str, format: str | None) -> bool:
-    first, second, *_ = [*islice(filter(None, map(str.strip, re.split("[\r\n]", head))), 2), "", ""]
+    lines = map(str.strip, _LINE_END.split(head))
+    data = (line for line in lines if line and not line.startswith(_REMARKS))
+    first, second = next(data, ""), next(data, "")
     if first.startswith("["):
         return first.endswith("]") and second.startswith(("[", "{"))
     if second.startswith("{") and not first.endswith(("[", ",", ":")):
@@ -46,7 +50,7 @@ def _has_row_per_line(head: str, format: str | None) -> bool:
 def _lines(file: TextFile) -> Iterator[Record | DatasetError]:
     for number, line in enumerate(file.lines(), 1):
         text = line.lstrip("\ufeff").rstrip()
-        if not text:
+        if not text or text.lstrip().startswith(_REMARKS):
             continue
         place = file.source.line(number)
         try:
@@ -95,13 +99,19 @@ class _Scanner:
         return self._source.line(self._line)
 
     def peek(self) -> str:
-        """The next character that isn't white space, or "" at the end."""
+        """The next character that isn't white space or in a remark, or "" at the end."""
         while True:
             space = _SPACE.match(self._text, self._at)
             assert space is not None
             self._advance(space.end())
-            if self._at < len(self._text) or not self._refill():
+            if self._at > len(self._text) - 3 and self._refill():
+                continue
+            if not self._text.startswith(_REMARKS, self._at):
                 return self._text[self._at : self._at + 1]
+            if line_end := _LINE_END.search(self._text, self._at):
+                self._advance(line_end.end())
+            elif not self._refill():
+                self._advance(len(self._text))
 
     def take(self, allowed: str) -> str:
         found = self.peek()

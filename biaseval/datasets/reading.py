@@ -103,15 +103,18 @@ def read_rows(
     output_column: str | None = None,
     *,
     label: str | None = None,
+    output_names: tuple[str, ...] = OUTPUT_NAMES,
     **options: Any,
 ) -> Iterator[Row | DatasetError]:
     """The rows of a file that has the column in `need`: "input", "output" or "either"."""
     label = label or os.fspath(path)
     inputs = [input_column] if input_column else [*INPUT_NAMES, *RARER_INPUT_NAMES]
-    outputs = [output_column] if output_column else [*OUTPUT_NAMES, *CHAT_NAMES]
+    outputs = [output_column] if output_column else [*output_names, *CHAT_NAMES]
     expect = [*inputs, *outputs, NOTES_COLUMN]
     # JSON rows needn't share their keys, so columns are found once for each set of keys.
-    columns_of = lru_cache(256)(partial(_find_columns, label, input_column, output_column))
+    columns_of = lru_cache(256)(
+        partial(_find_columns, label, input_column, output_column, output_names)
+    )
 
     with rereadable(path, label) as file:
         read = partial(read_records, file, expect=expect, label=label, **options)
@@ -138,14 +141,18 @@ def read_rows(
 
 
 def _find_columns(
-    label: str, input_column: str | None, output_column: str | None, names: tuple[str, ...]
+    label: str,
+    input_column: str | None,
+    output_column: str | None,
+    output_names: tuple[str, ...],
+    names: tuple[str, ...],
 ) -> _Columns:
     # A column that the user chose for one part is no candidate for the other.
     find_input = partial(find_column, place=label, chosen=input_column, option=_INPUT_OPTION)
     taken = find_input(names, ()) if input_column else None
     free = [name for name in names if name != taken or output_column]
     output = find_column(
-        free, OUTPUT_NAMES, place=label, chosen=output_column, option=_OUTPUT_OPTION
+        free, output_names, place=label, chosen=output_column, option=_OUTPUT_OPTION
     )
     free = [name for name in names if name != output]
     input = taken or find_input(free, INPUT_NAMES) or find_input(free, RARER_INPUT_NAMES)

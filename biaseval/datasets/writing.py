@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from biaseval.cases import Golden, LLMTestCase
-from biaseval.datasets import columns
 from biaseval.datasets.cells import (
     CASE,
     GOLDEN,
@@ -20,6 +19,7 @@ from biaseval.datasets.cells import (
     is_plain_text,
     spell_row,
 )
+from biaseval.datasets.columns import USUAL_NAMES, column_key
 from biaseval.datasets.fields import metadata_field, values_of
 from biaseval.datasets.json_values import to_json
 from biaseval.datasets.records import format_of
@@ -28,17 +28,10 @@ from biaseval.errors import DatasetError
 
 _FIELDS = list({**LLMTestCase.model_fields, **Golden.model_fields})
 # Under any of these names, a metadata column would be read back as something else.
-_RESERVED = frozenset(
-    columns.column_key(name)
-    for name in (
-        *_FIELDS,
-        *columns.INPUT_NAMES,
-        *columns.RARER_INPUT_NAMES,
-        *columns.OUTPUT_NAMES,
-        *columns.CHAT_NAMES,
-        NOTES_COLUMN,
-    )
-)
+_RESERVED = {
+    kind: frozenset(map(column_key, (*kind.model_fields, *USUAL_NAMES, NOTES_COLUMN)))
+    for kind in (LLMTestCase, Golden)
+}
 _MAX_METADATA_COLUMNS = 200
 
 _Rows = list[tuple[str, dict[str, Any], str]]
@@ -67,7 +60,7 @@ def write_items(
         for name, value in values.items():
             _check(value, place, name, depth=1)
         if format in ("csv", "tsv"):
-            values = _spread(values, metadata_field(type(item)))
+            values = _spread(values, Golden if isinstance(item, Golden) else LLMTestCase)
         rows.append((place, values, saved_as))
 
     target = Path(os.path.expanduser(path))  # noqa: PTH111 - Path's own raises on "~name.csv"
@@ -103,11 +96,11 @@ def _check(value: object, place: str, path: str, depth: int) -> None:
         )
 
 
-def _spread(values: dict[str, Any], field: str) -> dict[str, Any]:
+def _spread(values: dict[str, Any], kind: type[LLMTestCase | Golden]) -> dict[str, Any]:
     """Give metadata columns of its own, where the keys can serve as column names."""
-    kept = {}
+    field, kept = metadata_field(kind), {}
     for number, (key, value) in enumerate(values.pop(field, {}).items()):
-        is_free = is_plain_name(key) and columns.column_key(key) not in _RESERVED
+        is_free = is_plain_name(key) and column_key(key) not in _RESERVED[kind]
         if is_free and number < _MAX_METADATA_COLUMNS:
             values[key] = value
         else:
