@@ -1,0 +1,1 @@
+"""Makes a local judge from labelled text."""
