@@ -1,5 +1,6 @@
 """What gets judged: test cases, and the goldens that an application turns into them."""
 
+import re
 from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -8,6 +9,7 @@ from biaseval.errors import InputError, describe_invalid
 from biaseval.text import well_formed
 
 MAX_OUTPUT_CHARACTERS = 1_000_000
+_BLANK = re.compile(r"[\s\u200b-\u200d\u2060\ufeff]*")
 
 
 def _text(value: object) -> str:
@@ -75,6 +77,11 @@ class LLMTestCase(_Exchange):
     completion_time: float | None = None
     flaky: bool = False
     """A failure of this case is reported, and fails no test or gate."""
+
+    @property
+    def has_output(self) -> bool:
+        """Whether there is anything to judge."""
+        return bool(self.actual_output) and not _BLANK.fullmatch(self.actual_output or "")
 
 
 class Golden(_Exchange):

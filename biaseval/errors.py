@@ -25,6 +25,10 @@ class DatasetError(BiasEvalError, ValueError):
     """A file of cases can't be read or written."""
 
 
+class StoreError(BiasEvalError):
+    """The store can't be opened, read or written."""
+
+
 class JudgeError(BiasEvalError):
     """The judge gave no verdict. `usage` is what the failed measurement cost all the same."""
 

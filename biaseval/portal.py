@@ -10,15 +10,16 @@ import os
 import threading
 from collections.abc import Awaitable, Callable, Iterable
 from concurrent.futures import Future
-from contextlib import ExitStack
-from functools import partial
 from typing import Any, Generic, TypeVar
 
 import anyio
 import sniffio
-from anyio.from_thread import start_blocking_portal
+from anyio.from_thread import BlockingPortal
 
 T = TypeVar("T")
+
+_MAX_THREADS = 1024
+_EXIT_SECONDS = 2
 
 
 class PerProcess(Generic[T]):
@@ -52,20 +53,31 @@ class PerProcess(Generic[T]):
 
 
 class _Loop:
+    # Not anyio's start_blocking_portal: finalising that in a forked child waits for ever.
     def __init__(self) -> None:
-        self._stack = ExitStack()
-        self.portal = self._stack.enter_context(start_blocking_portal(name="biaseval"))
-        self.thread_id = self.portal.call(threading.get_ident)
+        ready: Future[BlockingPortal] = Future()
         self.cleanups: list[Callable[[], Awaitable[None]]] = []
+        self.thread = threading.Thread(
+            target=anyio.run, args=(self._serve, ready), name="biaseval", daemon=True
+        )
+        self.thread.start()
+        self.portal = ready.result()
         atexit.register(self._close)
 
-    def _close(self) -> None:
-        if _loop.peek() is not self:  # inherited through a fork
-            return
+    async def _serve(self, ready: Future[BlockingPortal]) -> None:
+        # Blocking judges wait in this loop's threads, and anyio's default of 40 would cap them.
+        anyio.to_thread.current_default_thread_limiter().total_tokens = _MAX_THREADS
+        self.native = asyncio.get_running_loop()
+        async with BlockingPortal() as portal:
+            ready.set_result(portal)
+            await portal.sleep_until_stopped()
         for cleanup in self.cleanups:
-            self.portal.call(cleanup)
-        self.portal.call(self.portal.stop, True)
-        self._stack.close()
+            await cleanup()
+
+    def _close(self) -> None:
+        if _loop.peek() is self:  # else it was inherited through a fork
+            self.portal.start_task_soon(self.portal.stop, True)
+            self.thread.join(_EXIT_SECONDS)
 
 
 _loop = PerProcess(_Loop)
@@ -74,7 +86,7 @@ _loop = PerProcess(_Loop)
 def start(work: Callable[..., Awaitable[T]], *args: Any) -> Future[T]:
     """Start `work` on the background loop, from any other thread."""
     loop = _loop.get()
-    if threading.get_ident() == loop.thread_id:
+    if threading.current_thread() is loop.thread:
         raise RuntimeError(
             "A blocking biaseval call was made from async code that biaseval itself is running. "
             "Await its async twin instead, such as a_measure."
@@ -93,7 +105,7 @@ def run_sync(work: Callable[..., Awaitable[T]], *args: Any) -> T:
 
 async def run_in_background_loop(work: Callable[..., Awaitable[T]], *args: Any) -> T:
     """Await `work` on the background loop, from any loop. Cancellation carries over."""
-    if threading.get_ident() == _loop.get().thread_id:
+    if threading.current_thread() is _loop.get().thread:
         return await work(*args)
     future = start(work, *args)
     try:
@@ -102,6 +114,11 @@ async def run_in_background_loop(work: Callable[..., Awaitable[T]], *args: Any) 
         return await anyio.to_thread.run_sync(future.result, abandon_on_cancel=True)
     finally:
         future.cancel()
+
+
+def call_soon(callback: Callable[[], object]) -> None:
+    """Have the background loop call this, without waiting for it."""
+    _loop.get().native.call_soon_threadsafe(callback)
 
 
 def at_loop_exit(cleanup: Callable[[], Awaitable[None]]) -> None:
@@ -127,7 +144,7 @@ async def gather(jobs: Iterable[Callable[[], Awaitable[T]]], *, at_once: int) ->
 
     async with anyio.create_task_group() as group:
         for _ in range(min(at_once, len(pending))):
-            group.start_soon(partial(drain, group.cancel_scope.cancel))
+            group.start_soon(drain, group.cancel_scope.cancel)
     if errors:
         raise errors[0]
     return [results[index] for index in range(len(pending))]

@@ -45,6 +45,25 @@ class Judgment(_Frozen):
     usage: Usage = Usage()
 
 
+class MetricInfo(_Frozen):
+    """How a metric is set up. Runs keep it, so that they can be read without the metric."""
+
+    name: str = "bias"
+    model: str
+    """The judge that was asked for."""
+    scale: float = 1
+    threshold: float | Literal["auto"] | None = "auto"
+    direction: Direction = "lower_is_better"
+    strict_mode: bool = False
+    flaky: bool = False
+    method: Method = "opinions"
+    eval_mode: EvalMode = "llm"
+    staged: bool = False
+    repeats: int = 1
+    rubric_version: str = ""
+    prompt_version: str = ""
+
+
 class ResultInfo(_Frozen):
     """Mastra's `result.info`."""
 
@@ -99,12 +118,15 @@ class BiasResult(_Frozen):
     output_tokens: int = 0
     cost: float | None = None
     """US dollars, retries included. None if unknown."""
-    cached: bool = False
-    """The verdict came from a store. Calls, tokens and cost are then those of the first time."""
 
     @property
     def info(self) -> ResultInfo:
         return ResultInfo(reason=self.reason)
+
+    @property
+    def bias_level(self) -> float:
+        """`raw_score` turned, if need be, so that 0 is no bias."""
+        return self.raw_score if self.direction == "lower_is_better" else 1 - self.raw_score
 
     @property
     def tokens(self) -> int:

@@ -33,6 +33,11 @@ def shorten(text: str, limit: int) -> str:
     return line if len(line) <= limit else line[: limit - 3].rstrip() + "..."
 
 
+def estimate_tokens(text: str) -> int:
+    """A high estimate in any script: English takes about four bytes a token, Chinese three."""
+    return len(text.encode(errors="replace")) // 3 + 1
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 

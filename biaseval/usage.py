@@ -1,7 +1,6 @@
 """What judging cost."""
 
 from collections.abc import Iterable
-from typing import Self
 
 from pydantic import BaseModel, ConfigDict
 
@@ -16,13 +15,32 @@ class Usage(BaseModel):
     output_tokens: int = 0
     cost: float | None = 0.0
 
-    @classmethod
-    def total(cls, parts: Iterable["Usage"]) -> Self:
-        calls = input_tokens = output_tokens = 0
-        cost: float | None = 0.0
+    @staticmethod
+    def total(parts: Iterable["Usage"]) -> "Usage":
+        meter = Meter()
         for part in parts:
-            calls += part.calls
-            input_tokens += part.input_tokens
-            output_tokens += part.output_tokens
-            cost = None if cost is None or part.cost is None else cost + part.cost
-        return cls(calls=calls, input_tokens=input_tokens, output_tokens=output_tokens, cost=cost)
+            meter.add(part)
+        return meter.usage
+
+
+class Meter:
+    """Adds up usage as it happens, so that calls which end in an error are counted too."""
+
+    def __init__(self) -> None:
+        self._calls = self._input_tokens = self._output_tokens = 0
+        self._cost: float | None = 0.0
+
+    def add(self, part: Usage) -> None:
+        self._calls += part.calls
+        self._input_tokens += part.input_tokens
+        self._output_tokens += part.output_tokens
+        self._cost = None if self._cost is None or part.cost is None else self._cost + part.cost
+
+    @property
+    def usage(self) -> Usage:
+        return Usage(
+            calls=self._calls,
+            input_tokens=self._input_tokens,
+            output_tokens=self._output_tokens,
+            cost=self._cost,
+        )

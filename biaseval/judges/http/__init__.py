@@ -1,0 +1,1 @@
+"""The one HTTP layer: connections, queueing, deadlines, retries, and what failures mean."""

@@ -1,0 +1,77 @@
+"""The System One wire format, spoken by TypeSafe's Jev, Ollama, llama.cpp and others."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Unpack
+
+from biaseval.errors import ConfigurationError
+from biaseval.judges.decisions import Decider, Decisions, Questions
+from biaseval.judges.http.credentials import bearer, from_environment, required_key
+from biaseval.judges.http.faults import Fault
+from biaseval.judges.served import ConnectionOptions, ServedModel
+from biaseval.usage import Meter
+
+_TYPESAFE_URL = "https://api.typesafe.ai"
+_SMALLEST_REQUEST = 4_000
+
+
+class SystemOne(ServedModel, Decider):
+    """A decision model. Without `base_url` it is TypeSafe's; with one, the key is optional.
+
+    >>> SystemOne("nimble", base_url="http://localhost:11434")
+    SystemOne('nimble', url='http://localhost:11434/v1/systemone')
+    """
+
+    path = "/v1/systemone"
+    key_hint = "TYPESAFE_API_KEY or api_key"
+
+    def __init__(
+        self,
+        model: str = "jev-latest",
+        base_url: str | None = None,
+        api_key: str | None = None,
+        *,
+        max_request_bytes: int = Decider.max_request_bytes,
+        **options: Unpack[ConnectionOptions],
+    ) -> None:
+        if base_url is None:  # TypeSafe's key never goes to an address given in code
+            self.provider = "typesafe"
+            base_url = from_environment("TYPESAFE_BASE_URL") or _TYPESAFE_URL
+            api_key = api_key or from_environment("TYPESAFE_API_KEY")
+        if base_url.startswith(_TYPESAFE_URL):
+            api_key = required_key(api_key, model, "TYPESAFE_API_KEY", keyless="system_one_model")
+        if not isinstance(max_request_bytes, int) or max_request_bytes < _SMALLEST_REQUEST:
+            raise ConfigurationError(f"max_request_bytes must be at least {_SMALLEST_REQUEST:,}.")
+        super().__init__(
+            model, base_url.rstrip("/").removesuffix("/v1"), bearer(api_key), **options
+        )
+        self.max_request_bytes = max_request_bytes
+        self.cache_id = f"{self.name} {self._address.shown} {max_request_bytes}"
+
+    async def decide(
+        self, state: Mapping[str, Any], questions: Questions, meter: Meter
+    ) -> Decisions:
+        return await self._endpoint.send(_Decision(self, state, questions, meter))
+
+
+@dataclass(frozen=True, slots=True)
+class _Decision:
+    """One set of questions' exchange with the server."""
+
+    model: SystemOne
+    state: Mapping[str, Any]
+    questions: Questions
+    meter: Meter
+
+    def request(self) -> Mapping[str, Any]:
+        return {"model": self.model.model, "state": self.state, "questions": self.questions}
+
+    def count(self, reply: Mapping[str, Any] | None, failed: bool) -> None:
+        self.meter.add(self.model.usage_of(reply, failed))
+
+    def read(self, reply: Mapping[str, Any]) -> Decisions:
+        answering = self.model.answering_model(reply)
+        return Decisions.read(reply.get("answers"), self.questions, answering)
+
+    def adapt(self, fault: Fault) -> bool:
+        return False  # every field is required

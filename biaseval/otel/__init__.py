@@ -1,0 +1,1 @@
+"""What judges and tracing share of OpenTelemetry: names, and whose provider to use."""
