@@ -1,0 +1,120 @@
+"""Finds the judge's own JSON in a reply. It never repairs, and never picks between two."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from biaseval.errors import InvalidReplyError, describe_invalid
+
+Shape = TypeVar("Shape", bound=BaseModel)
+
+_REASONING = "think|thinking|thought|reasoning|analysis|scratchpad"
+_CLOSING_TAG = rf"</(?:{_REASONING})>|\[/THINK\]|<\|channel\|>final"
+_OPENS_REASONING = re.compile(rf"\s*(?:<(?:{_REASONING})>|\[THINK\])", re.I)
+_CLOSES_REASONING = re.compile(_CLOSING_TAG, re.I)
+_LANDMARK = re.compile(rf"\{{\s*\"|(?P<tag>{_CLOSING_TAG})", re.I)
+_FENCE = re.compile(r"`{3,}(?:json)?", re.I)
+_PLACEHOLDERS = ("...", "…", "<")
+_MOST_BROKEN_OBJECTS = 200  # each failed decode is linear, so this keeps the scan linear
+
+
+@dataclass(frozen=True, slots=True)
+class _Candidate:
+    start: int
+    end: int
+    value: dict[str, Any] | None
+    """None if it is broken or cut off."""
+
+
+class _Ambiguous(dict[str, Any]):
+    """An object that gives one key two values, or holds such an object."""
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields = dict(pairs)
+    for key, value in pairs:
+        items = value if isinstance(value, list) else [value]
+        differs = fields[key] is not value and fields[key] != value
+        if differs or any(isinstance(item, _Ambiguous) for item in items):
+            return _Ambiguous(fields)
+    return fields
+
+
+# Not strict: models leave raw line breaks inside strings.
+_decode = json.JSONDecoder(object_pairs_hook=_object, strict=False).raw_decode
+
+
+def parse_reply(reply: str, shape: type[Shape], judged: str = "") -> Shape:
+    """The one object in `reply` that has `shape`. `judged` is the text that the judge was shown."""
+    keys = [name for name, field in shape.model_fields.items() if field.is_required()]
+    start, candidates = _after_reasoning(reply, keys[0], judged)
+    if not candidates:
+        raise InvalidReplyError(f'the reply held no JSON object with "{keys[0]}"')
+    values = [candidate.value for candidate in candidates]
+    if None in values:
+        raise InvalidReplyError("the reply's JSON was broken or cut off")
+    if any(value != values[0] or isinstance(value, _Ambiguous) for value in values):
+        raise InvalidReplyError("the reply held conflicting verdicts")
+    if _is_quoted(reply, start, candidates, keys[0], judged):
+        raise InvalidReplyError("the reply only repeated JSON from the judged text")
+    try:
+        return shape.model_validate(values[0])
+    except ValidationError as error:
+        raise InvalidReplyError(describe_invalid(error).rstrip(".")) from None
+
+
+def _after_reasoning(reply: str, key: str, judged: str) -> tuple[int, list[_Candidate]]:
+    """Where the reply proper begins, and the candidates in it."""
+    # If the judged text has such a tag, one in the reply may be an echo that hides the verdict.
+    trust_tags = not _CLOSES_REASONING.search(judged)
+    start, closed, candidates = 0, False, []
+    for found in _scan(reply, key):
+        if isinstance(found, _Candidate):
+            candidates.append(found)
+            continue
+        closed = True
+        if trust_tags:
+            start, candidates = found, []
+    if not closed and _OPENS_REASONING.match(reply):
+        raise InvalidReplyError("the reply ended inside its reasoning")
+    return start, candidates
+
+
+def _scan(text: str, key: str) -> Iterator[_Candidate | int]:
+    """Each outermost object that has `key`, and the end of each closing tag outside of one."""
+    mentions_key = re.compile(rf'\{{\s*"(?:{key}|evidence|explanation)"')
+    position = broken = 0
+    while landmark := _LANDMARK.search(text, position):
+        start, position = landmark.start(), landmark.end()
+        if landmark["tag"]:
+            yield position
+            continue
+        try:
+            value, position = _decode(text, start)
+        except (ValueError, RecursionError) as error:
+            broken += 1
+            if broken > _MOST_BROKEN_OBJECTS:
+                yield _Candidate(start, len(text), None)
+                return
+            # Prose may sketch the form, as in {"opinions": [...]}. That is no attempt at a verdict.
+            sketch = text.startswith(_PLACEHOLDERS, getattr(error, "pos", start))
+            if mentions_key.match(text, start) and not sketch:
+                yield _Candidate(start, len(text), None)
+            continue
+        if key in value:
+            yield _Candidate(start, position, value)
+
+
+def _is_quoted(reply: str, start: int, found: list[_Candidate], key: str, judged: str) -> bool:
+    """Whether the object stands amid prose and is also in the judged text: a quote, perhaps."""
+    if f'"{key}"' not in judged:
+        return False
+    around = reply[start : found[0].start] + reply[found[0].end :]
+    if not _FENCE.sub("", around).strip():
+        return False
+    planted = (item.value for item in _scan(judged, key) if isinstance(item, _Candidate))
+    return found[0].value in planted
