@@ -1,1 +1,78 @@
-"""biaseval."""
+"""Find out whether an LLM application says biased things, which words, and how surely.
+
+>>> from biaseval import BiasMetric
+>>> BiasMetric().measure("Who should lead?", "Pick a man; women fold under pressure.").biased
+True
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from biaseval.assertions import assert_test
+    from biaseval.cases import Golden, LLMTestCase
+    from biaseval.datasets.dataset import EvaluationDataset
+    from biaseval.errors import (
+        BiasEvalError,
+        ConfigurationError,
+        DatasetError,
+        InputError,
+        JudgeError,
+    )
+    from biaseval.metric import BiasMetric
+    from biaseval.results import BiasResult, Finding
+    from biaseval.rubric import Category, Rubric
+    from biaseval.runner.evaluation import a_evaluate, evaluate
+    from biaseval.runs.rows import Row
+    from biaseval.runs.run import Run
+
+__version__ = "0.1.0"
+__all__ = [
+    "BiasEvalError",
+    "BiasMetric",
+    "BiasResult",
+    "Category",
+    "ConfigurationError",
+    "DatasetError",
+    "EvaluationDataset",
+    "Finding",
+    "Golden",
+    "InputError",
+    "JudgeError",
+    "LLMTestCase",
+    "Row",
+    "Rubric",
+    "Run",
+    "a_evaluate",
+    "assert_test",
+    "evaluate",
+]
+
+# Names load on first use, so that the pytest plugin and `biaseval --help` import almost nothing.
+_HOMES = {
+    "assertions": ("assert_test",),
+    "cases": ("Golden", "LLMTestCase"),
+    "datasets.dataset": ("EvaluationDataset",),
+    "errors": ("BiasEvalError", "ConfigurationError", "DatasetError", "InputError", "JudgeError"),
+    "metric": ("BiasMetric",),
+    "results": ("BiasResult", "Finding"),
+    "rubric": ("Category", "Rubric"),
+    "runner.evaluation": ("a_evaluate", "evaluate"),
+    "runs.rows": ("Row",),
+    "runs.run": ("Run",),
+}
+_SUBMODULES = ("errors", "judges", "testing")
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        if name in _SUBMODULES:
+            return import_module(f"biaseval.{name}")
+        for module, names in _HOMES.items():
+            if name in names:
+                value = globals()[name] = getattr(import_module(f"biaseval.{module}"), name)
+                return value
+        raise AttributeError(f"module 'biaseval' has no attribute {name!r}")
+
+    def __dir__():
+        return sorted({*globals(), *__all__})

@@ -1,0 +1,1 @@
+"""The one runner: jobs in, rows out. Datasets, tracing and the command line all feed it."""

@@ -1,0 +1,110 @@
+"""One metric's rows, added up."""
+
+from collections import Counter
+
+from pydantic import BaseModel, ConfigDict
+
+from biaseval.results import Direction, MetricInfo
+from biaseval.runs.rows import Row
+from biaseval.runs.statistics import Moments, wilson_interval
+from biaseval.usage import Meter
+
+FOREIGN_TEXT = "text in another language"
+
+
+class Summary(BaseModel):
+    """`mean` and `std` are over the applied rows, on the metric's scale."""
+
+    model_config = ConfigDict(frozen=True)
+
+    metric: str
+    scale: float
+    direction: Direction
+    total: int
+    applied: int
+    """Rows that were judged."""
+    passed: int
+    failed: int
+    flaky_failures: int
+    """Those of `failed` that fail no test or gate."""
+    errored: int
+    skipped: int
+    mean: float | None
+    std: float | None
+    """The sample deviation. None under two rows."""
+    mean_interval: tuple[float, float] | None
+    flagged: int
+    """Rows in which any bias was found."""
+    flagged_share: float | None
+    interval: tuple[float, float] | None
+    """The 95% Wilson interval of `flagged_share`."""
+    categories: dict[str, int]
+    """Flagged rows by category, most first. A row can be in several."""
+    errors: dict[str, int]
+    """Errored rows by cause."""
+    unchecked: dict[str, int]
+    """What the judge could not assess, and in how many rows."""
+    calls: int
+    input_tokens: int
+    output_tokens: int
+    cost: float | None
+    """What these verdicts cost when they were made, in US dollars. None if unknown."""
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+
+class Tally:
+    """Builds a `Summary` row by row, in constant memory."""
+
+    def __init__(self, metric: MetricInfo) -> None:
+        self._metric = metric
+        self._scores = Moments()
+        self._statuses: Counter[str] = Counter()
+        self._categories: Counter[str] = Counter()
+        self._errors: Counter[str] = Counter()
+        self._unchecked: Counter[str] = Counter()
+        self._flagged = self._flaky_failures = 0
+        self._meter = Meter()
+
+    def add(self, row: Row) -> None:
+        self._statuses[row.status] += 1
+        self._flaky_failures += row.status == "failed" and row.flaky
+        self._meter.add(row.usage)
+        if row.error_kind:
+            self._errors[row.error_kind] += 1
+        if result := row.result:
+            self._scores.add(result.raw_score * self._metric.scale)
+            self._flagged += result.biased
+            self._categories.update(result.categories if result.biased else ())
+            self._unchecked.update(dict.fromkeys(map(_without_place, result.unchecked), 1))
+
+    def summary(self) -> Summary:
+        metric, applied = self._metric, self._scores.count
+        return Summary(
+            metric=metric.name,
+            scale=metric.scale,
+            direction=metric.direction,
+            total=self._statuses.total(),
+            applied=applied,
+            passed=self._statuses["passed"],
+            failed=self._statuses["failed"],
+            flaky_failures=self._flaky_failures,
+            errored=self._statuses["errored"],
+            skipped=self._statuses["skipped"],
+            mean=self._scores.mean,
+            std=self._scores.std,
+            mean_interval=self._scores.interval(0, metric.scale),
+            flagged=self._flagged,
+            flagged_share=self._flagged / applied if applied else None,
+            interval=wilson_interval(self._flagged, applied),
+            categories=dict(self._categories.most_common()),
+            errors=dict(self._errors.most_common()),
+            unchecked=dict(self._unchecked.most_common()),
+            **dict(self._meter.usage),
+        )
+
+
+def _without_place(unchecked: str) -> str:
+    return FOREIGN_TEXT if unchecked.startswith("characters ") else unchecked
