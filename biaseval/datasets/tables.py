@@ -34,7 +34,7 @@ def find_header(rows: Sequence[Sequence[str]], expected: frozenset[str]) -> Head
     widths = Counter(row.width for row in filled)
     usual = max(widths, key=lambda width: (widths[width], width))
     named = [row for row in filled if row.matches]
-    if not named:
+    if not named or _is_data(named, filled, rows):
         return next(row for row in filled if row.width > usual / 2)
     # The first match wins, unless it is a title such as "Answer" over a wider header.
     first = named[0]
@@ -43,6 +43,17 @@ def find_header(rows: Sequence[Sequence[str]], expected: frozenset[str]) -> Head
         if row.width > first.width and row.width >= usual and is_better:
             return row
     return first
+
+
+def _is_data(named: list[Header], filled: list[Header], rows: Sequence[Sequence[str]]) -> bool:
+    """Whether "answer" or the like is a value, under a header that has no expected name."""
+    first = named[0]
+    as_wide = sum(row.index < first.index and row.width >= first.width for row in filled)
+    if not as_wide or any(row.matches > 1 for row in named):
+        return False
+    recurs = any(rows[row.index] != rows[first.index] for row in named)
+    # A title or two may be as wide as a narrow table.
+    return recurs or first.width > 2 or as_wide > 3
 
 
 def table_records(

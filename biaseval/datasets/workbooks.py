@@ -2,6 +2,7 @@
 
 import re
 import zipfile
+import zlib
 from collections.abc import Iterator
 from datetime import datetime, time
 from itertools import chain, islice
@@ -16,6 +17,7 @@ MAX_UNPACKED_BYTES = 1_000_000_000
 MAX_SHEET_CELLS = 50_000_000
 
 _LAST_CELL = re.compile(rb'<(?:\w+:)?dimension ref="\w+:([A-Z]+)(\d+)"')
+_DAMAGED_ZIP = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeError)
 
 _Rows = Iterator[tuple[str, list[str]]]
 
@@ -30,7 +32,7 @@ def read_workbook(source: Source, sheet: str | int | None) -> Iterator[Record | 
         # Given a path, the library would go by its suffix.
         with source.path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             rows = _choose(book, source, sheet)
-    except (CalamineError, zipfile.BadZipFile) as error:
+    except (CalamineError, *_DAMAGED_ZIP) as error:
         raise DatasetError(
             f"{source.label} can't be read as a workbook ({error}). "
             "Save it again as .xlsx with no password, or as CSV."

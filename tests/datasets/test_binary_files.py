@@ -82,6 +82,15 @@ def test_a_damaged_file_is_named(write, name, content):
         list(read_cases(write(name, content)))
 
 
+def test_a_workbook_with_a_corrupt_sheet_is_named(tmp_path):
+    path = workbook(tmp_path / "a.xlsx")
+    data, member = path.read_bytes(), b"xl/worksheets/sheet1.xml"
+    start = data.index(member) + len(member)
+    path.write_bytes(data[:start] + b"\xff" * 8 + data[start + 8 :])
+    with pytest.raises(DatasetError, match="can't be read as a workbook"):
+        list(read_cases(path))
+
+
 @pytest.mark.parametrize(("extra", "module"), [("xlsx", "python_calamine"), ("parquet", "pyarrow")])
 def test_a_missing_extra_is_named(write, monkeypatch, extra, module):
     monkeypatch.setitem(sys.modules, module, None)

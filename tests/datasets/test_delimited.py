@@ -121,6 +121,8 @@ def test_unnamed_and_repeated_columns_are_kept(write):
         ('input,output\n"No" she said,A\n', "line 2, column 'input': text follows"),
         ("output,id,output\nA,1,B\n", "line 1: columns 1 and 3 are both named 'output'"),
         ("answer,Response\nA,B\n", "'answer', 'Response' could each be meant.*--output-column"),
+        ("kind,text\nquestion,Q\nanswer,A\nanswer,B\n", "The columns are 'kind', 'text'"),
+        ("id,kind,text\n1,answer,A\n2,note,B\n", "The columns are 'id', 'kind', 'text'"),
         ("id,text\n1,A\n", "The columns are 'id', 'text'.*--output-column"),
         ("output\ncafé\n".encode() + b"caf\xe9\n", "line 3: .*mixes encodings"),
         ("output\nA\n".encode("utf-16") + b"x", "line 3: .*not valid UTF-16"),
