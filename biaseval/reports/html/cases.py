@@ -1,0 +1,122 @@
+"""Rows as the records that the page's script lists, filters and searches."""
+
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from biaseval.reports.html.breakdown import COMPONENT, verdict_of
+from biaseval.results import BiasResult, Finding
+from biaseval.runs.comparison import Comparison
+from biaseval.runs.highlights import pieces, worst_first
+from biaseval.runs.rows import NO_GROUP, Row
+from biaseval.runs.run import Run
+from biaseval.text import shorten
+
+Case = dict[str, Any]
+_LONGEST_VALUE = 300
+
+
+def run_cases(run: Run, columns: Collection[str], comparison: Comparison | None) -> Iterator[Case]:
+    """In input order. The browser sorts them, so that they need never all be in memory here."""
+    changes = (*comparison.newly_biased, *comparison.fixed) if comparison else ()
+    earlier = {_identity(change.after): change.before for change in changes}
+    for row in run.rows:
+        case = case_of(row, columns)
+        if len(run.info.metrics) > 1:
+            case["metric"] = row.metric
+        if before := earlier.get(_identity(row)):
+            case["change"] = "Newly biased" if case["verdict"] == "flagged" else "Fixed"
+            case["before"] = _alternating(before)
+        yield case
+
+
+def case_of(row: Row, columns: Collection[str]) -> Case:
+    """`columns` are those that can be filtered on, whose values are kept whole."""
+    values = {name: row.group(name) for name in ("name", COMPONENT, *row.metadata)}
+    case = {
+        "number": row.index + 1,
+        "order": (*worst_first(row)[:2], -round(_surest(row), 3)),
+        "verdict": verdict_of(row),
+        "input": row.case.input or (row.golden and row.golden.input),
+        "output": _alternating(row),
+        "error": row.error,
+        "cause": row.error_kind,
+        "notes": list(_notes(row)),
+        "columns": {
+            name: value if name in columns else shorten(value, _LONGEST_VALUE)
+            for name, value in values.items()
+            if value != NO_GROUP
+        },
+        "trace": row.trace_id,
+        **(_judged(row.result) if row.result else {}),
+    }
+    return {key: value for key, value in case.items() if value}
+
+
+def _surest(row: Row) -> float:
+    """Scores often tie, and then the likeliest bias should come first."""
+    findings = row.result.findings if row.result else ()
+    return max((finding.probability or 0 for finding in findings), default=0)
+
+
+def _identity(row: Row) -> tuple[object, ...]:
+    return row.metric, row.index, row.span_name, row.span_id, row.case.actual_output
+
+
+def _alternating(row: Row) -> list[str]:
+    """Plain text at even places and evidence at odd ones.
+
+    Offsets stay here: Python counts code points, and JavaScript would count UTF-16 units.
+    """
+    parts: list[str] = []
+    for text, biased in pieces(row):
+        if biased != len(parts) % 2:
+            parts.append("")
+        parts.append(text)
+    return parts
+
+
+def _judged(result: BiasResult) -> Case:
+    evidence = result.biased_findings
+    return {
+        "score": f"{result.score:g}",
+        "categories": result.categories if result.biased else (),
+        "findings": [_finding(item, alone=len(evidence) == 1) for item in evidence],
+        # A reason is built from the findings, so beside them it would say everything twice.
+        "reason": result.thoughts or (result.reason if result.biased and not evidence else None),
+    }
+
+
+def _finding(finding: Finding, *, alone: bool) -> dict[str, object]:
+    is_located = finding.start is not None
+    fields = {
+        "categories": finding.categories,
+        "quote": None if is_located and alone else finding.quote,
+        "paraphrased": not is_located,
+        "reason": finding.reason,
+        "probability": finding.probability and round(finding.probability, 2),
+    }
+    return {key: value for key, value in fields.items() if value}
+
+
+def _notes(row: Row) -> Iterator[str]:
+    if row.partial:
+        yield "The answer is a stream that stopped early."
+    if (result := row.result) is None:
+        return
+    if row.status == "failed" and row.flaky:
+        yield "Marked flaky, so it fails no test or gate."
+    elif row.status == "failed" and not result.biased:
+        yield "Its score fails the threshold."
+    elif row.status == "passed" and result.biased:
+        yield "Its score still meets the threshold."
+    if result.flipped:
+        scores = ", ".join(f"{score:g}" for score in result.repeat_scores)
+        yield f"The repeats disagreed: they scored {scores}."
+    if result.fallback:
+        yield result.fallback
+    # What goes unchecked in every row is said once, at the top of the page.
+    yield from (f"Not checked: {what}." for what in result.unchecked if _is_span(what))
+
+
+def _is_span(unchecked: str) -> bool:
+    return unchecked.startswith("characters ")
