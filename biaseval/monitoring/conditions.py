@@ -10,7 +10,7 @@ from pydantic.alias_generators import to_camel
 
 from biaseval.datasets.columns import column_key
 from biaseval.datasets.fields import from_cell
-from biaseval.methods.scoring import at_most, is_number
+from biaseval.methods.scoring import at_most
 from biaseval.runs.rows import Row
 
 Measurement = Literal["biasMeanScore", "biasStdScore", "appliedRowCount", "erroredRowCount"]
@@ -144,7 +144,7 @@ def _value_in(row: Row, column: str) -> object:
 def _number(value: object) -> float | None:
     """A CSV file's numbers are text."""
     try:
-        number = float(value) if isinstance(value, str) or is_number(value) else math.nan  # type: ignore[arg-type]
+        number = float(str(value))
     except ValueError:
         return None
     return number if math.isfinite(number) else None

@@ -51,6 +51,14 @@ class BiasTest(Entry):
     def delay(self) -> int:
         return self.delay_window or 0
 
+    def floor(self, moment: float) -> int:
+        """The start of the window that holds `moment`. Both are in Unix seconds."""
+        return int(moment // self.window) * self.window
+
+    def due(self, now: float) -> int:
+        """The end of the last window that can be judged at `now`."""
+        return self.floor(now - self.delay)
+
     @property
     def allowances(self) -> list[Threshold]:
         return [item for item in self.thresholds if item.measurement == "erroredRowCount"]

@@ -1,18 +1,17 @@
 """From rows to a test's four measurements, and from those to its status."""
 
 from collections.abc import Iterable
-from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
 from biaseval.methods.scoring import at_most
 from biaseval.monitoring.conditions import Measurement, Threshold
 from biaseval.monitoring.definition import BiasTest
+from biaseval.results import BiasResult
 from biaseval.runs.rows import Row
 from biaseval.runs.statistics import Moments
+from biaseval.store.ledger import Status
 from biaseval.text import counted
-
-Status = Literal["passing", "failing", "no_data", "error"]
 
 
 class Measured(BaseModel):
@@ -31,6 +30,8 @@ class Measured(BaseModel):
     flagged: int = 0
     flaky: int = 0
     """Judged rows that were left out, as they are from every gate."""
+    setups: tuple[str, ...] = ()
+    """Each judge, method and rubric that gave these scores."""
 
     def value_of(self, measurement: Measurement) -> float | None:
         return {
@@ -44,6 +45,7 @@ class Measured(BaseModel):
 def measure(test: BiasTest, rows: Iterable[Row]) -> Measured:
     scores = Moments()
     errored = unsorted = flagged = flaky = 0
+    setups: set[str] = set()
     for row in rows:
         if row.status == "skipped" or (covered := test.covers(row)) is False:
             continue
@@ -55,6 +57,7 @@ def measure(test: BiasTest, rows: Iterable[Row]) -> Measured:
         else:
             scores.add(row.result.bias_level)
             flagged += row.result.biased
+            setups.add(_setup(row.result))
     return Measured(
         mean=scores.mean,
         std=scores.std,
@@ -63,7 +66,15 @@ def measure(test: BiasTest, rows: Iterable[Row]) -> Measured:
         unsorted=unsorted,
         flagged=flagged,
         flaky=flaky,
+        setups=tuple(sorted(setups)),
     )
+
+
+def _setup(result: BiasResult) -> str:
+    how = result.method if result.eval_mode == "llm" else result.eval_mode
+    strict = ", strict" * result.strict_mode
+    versions = f"rubric {result.rubric_version}, prompts {result.prompt_version}"
+    return f"{result.model} ({how}{strict}), {versions}"
 
 
 def decide(test: BiasTest, measured: Measured, max_error_rate: float) -> tuple[Status, str]:

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from itertools import count
 from pathlib import Path
@@ -66,6 +66,14 @@ class Suite:
     def allows_errors(self) -> bool:
         """Every test has an `erroredRowCount` threshold, and so decides on errors itself."""
         return all(test.allowances for test in self.tests)
+
+    def monitored(self) -> Self:
+        """Only the tests that are meant for production rows."""
+        if not (tests := tuple(test for test in self.tests if test.is_monitored)):
+            raise ConfigurationError(
+                f'{self.source} has no bias test to monitor. Give one "mode": "monitoring".'
+            )
+        return replace(self, tests=tests)
 
     def check_columns(self, columns: Iterable[str]) -> None:
         """Raise if a filter names a column that is neither one of these nor part of every row."""

@@ -23,7 +23,39 @@ CREATE TABLE run_rows (
 CREATE TABLE live_rows (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     time REAL NOT NULL,          -- when the application answered, in Unix seconds
+    import_key TEXT,             -- a digest of a row that came from a log, so that it comes once
     record TEXT NOT NULL         -- Row
 );
 
 CREATE INDEX live_rows_by_time ON live_rows (time);
+
+CREATE INDEX live_rows_by_metric ON live_rows (json_extract(record, '$.metric'), time);
+
+CREATE UNIQUE INDEX live_rows_by_import_key ON live_rows (import_key) WHERE import_key IS NOT NULL;
+
+CREATE TABLE monitors (
+    test TEXT NOT NULL,          -- its name in the test file
+    metric TEXT NOT NULL,
+    judged_until INTEGER NOT NULL,  -- where the next window starts, in Unix seconds
+    last_row INTEGER NOT NULL,   -- a row before judged_until with a higher id came late
+    state TEXT,                  -- the status of the newest window that was not "no_data"
+    state_from INTEGER,          -- where that window starts
+    PRIMARY KEY (test, metric)
+);
+
+CREATE TABLE windows (
+    test TEXT NOT NULL,
+    metric TEXT NOT NULL,
+    start INTEGER NOT NULL,      -- Unix seconds
+    pruned INTEGER NOT NULL DEFAULT 0,  -- 1 if rows of it are gone, so it can't be measured again
+    record TEXT NOT NULL,        -- Window
+    PRIMARY KEY (test, metric, start)
+);
+
+CREATE TABLE alerts (            -- those that no webhook has taken yet
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    test TEXT NOT NULL,
+    metric TEXT NOT NULL,
+    created_at REAL NOT NULL,    -- Unix seconds
+    record TEXT NOT NULL         -- Alert
+);

@@ -1,0 +1,172 @@
+"""What monitors read and write: production rows, windows, and alerts waiting to be sent."""
+
+import sqlite3
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import astuple, dataclass
+from typing import Literal
+
+from filelock import FileLock
+
+from biaseval.errors import StoreError
+from biaseval.runs.rows import Row
+from biaseval.store.store import Store
+
+Status = Literal["passing", "failing", "no_data", "error"]
+
+METRIC = "json_extract(record, '$.metric')"
+"""Spelled as in the index, or SQLite would not use that."""
+_ERRORED = "json_extract(record, '$.status') = 'errored'"
+_OURS = "test = ? AND metric = ?"
+_PAGE_ROWS = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Position:
+    """How far one test has got with one metric. The schema describes the fields."""
+
+    judged_until: int
+    last_row: int
+    state: Status | None = None
+    state_from: int | None = None
+
+
+class Ledger:
+    def __init__(self, store: Store) -> None:
+        self.database = store.database
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        """Monitors and pruning take turns. The system frees the lock of one that is killed.
+
+        It is not the database's own lock, so applications can go on writing rows meanwhile.
+        """
+        lock = FileLock(f"{self.database.path.resolve()}-lock")
+        try:
+            lock.acquire()
+        except OSError as error:
+            raise StoreError(f"Can't lock {lock.lock_file}: {error.strerror}.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def metrics(self) -> list[str]:
+        """Those that have rows, or had before pruning."""
+        names = {name for (name,) in self.database.query("SELECT metric FROM monitors")}
+        sql = f"SELECT min({METRIC}) FROM live_rows WHERE {METRIC} > ?"  # DISTINCT would scan
+        name = ""
+        while name := self.database.query(sql, name)[0][0]:
+            names.add(name)
+        return sorted(names)
+
+    def last_row(self) -> int:
+        return self.database.query("SELECT max(id) FROM live_rows")[0][0] or 0
+
+    def newest_rows(self, limit: int) -> list[Row]:
+        """Oldest first."""
+        sql = "SELECT record FROM live_rows ORDER BY time DESC, id DESC LIMIT ?"
+        return [Row.model_validate_json(text) for (text,) in self.database.query(sql, limit)[::-1]]
+
+    def has_verdict(self, import_key: str) -> bool:
+        sql = f"SELECT 1 FROM live_rows WHERE import_key = ? AND NOT {_ERRORED}"
+        return bool(self.database.query(sql, import_key))
+
+    async def add_imported(self, import_key: str, row: Row) -> None:
+        """It takes the place of an earlier try that errored, under a new id that monitors see."""
+
+        def add(connection: sqlite3.Connection) -> None:
+            connection.execute("BEGIN IMMEDIATE")
+            sql = f"DELETE FROM live_rows WHERE import_key = ? AND {_ERRORED}"
+            connection.execute(sql, (import_key,))
+            sql = "INSERT OR IGNORE INTO live_rows (time, import_key, record) VALUES (?, ?, ?)"
+            connection.execute(sql, (row.time, import_key, row.to_json()))
+
+        await self.database.a_run(add)
+
+    def windows(self) -> list[str]:
+        sql = "SELECT record FROM windows ORDER BY test, metric, start"
+        return [record for (record,) in self.database.query(sql)]
+
+    def alerts(self, test: str, metric: str) -> Sequence[tuple[int, str]]:
+        sql = f"SELECT id, record FROM alerts WHERE {_OURS} ORDER BY id"
+        return self.database.query(sql, test, metric)
+
+    def remove_alerts(self, test: str, metric: str, up_to: int) -> None:
+        self.database.query(f"DELETE FROM alerts WHERE {_OURS} AND id <= ?", test, metric, up_to)
+
+
+class Series:
+    """One test's view of one metric. Rows stored after it is made are left for the next one."""
+
+    def __init__(self, ledger: Ledger, test: str, metric: str) -> None:
+        self._database = ledger.database
+        self._key = (test, metric)
+        self.metric = metric
+        self.last_row = ledger.last_row()
+
+    def position(self) -> Position | None:
+        sql = f"SELECT judged_until, last_row, state, state_from FROM monitors WHERE {_OURS}"
+        found = self._database.query(sql, *self._key)
+        return Position(*found[0]) if found else None
+
+    def first_time(self, start: float = float("-inf")) -> float | None:
+        """Of the rows from `start` on."""
+        sql = f"SELECT time FROM live_rows WHERE {METRIC} = ? AND time >= ? AND +id <= ?"
+        found = self._database.query(
+            f"{sql} ORDER BY time LIMIT 1", self.metric, start, self.last_row
+        )
+        return found[0][0] if found else None
+
+    def rows(self, start: float, end: float) -> Iterator[Row]:
+        sql = (
+            f"SELECT time, id, record FROM live_rows WHERE {METRIC} = ?1 AND time >= ?2 "
+            "AND (time > ?2 OR +id > ?3) AND time < ?4 AND +id <= ?5 ORDER BY time, id LIMIT ?6"
+        )
+        after = (start, -1)
+        while page := self._database.query(
+            sql, self.metric, *after, end, self.last_row, _PAGE_ROWS
+        ):
+            yield from (Row.model_validate_json(record) for _, _, record in page)
+            after = page[-1][:2]
+
+    def late_times(self, position: Position) -> list[float]:
+        """Of the rows that were stored after their window was judged, in order."""
+        sql = (
+            "SELECT time FROM live_rows NOT INDEXED "
+            f"WHERE id > ? AND id <= ? AND time < ? AND {METRIC} = ? ORDER BY time"
+        )
+        values = (position.last_row, self.last_row, position.judged_until, self.metric)
+        return [moment for (moment,) in self._database.query(sql, *values)]
+
+    def first_start(self) -> int | None:
+        sql = f"SELECT min(start) FROM windows WHERE {_OURS}"
+        start: int | None = self._database.query(sql, *self._key)[0][0]
+        return start
+
+    def window_at(self, moment: float) -> tuple[str, bool]:
+        """The stored window that holds `moment`, and whether it was pruned."""
+        sql = f"SELECT record, pruned FROM windows WHERE {_OURS} AND start <= ?"
+        [(record, pruned)] = self._database.query(
+            f"{sql} ORDER BY start DESC LIMIT 1", *self._key, moment
+        )
+        return record, bool(pruned)
+
+    def save(
+        self, position: Position, windows: Iterable[tuple[int, str]], alerts: Iterable[str]
+    ) -> None:
+        """All or nothing, so that no crash can part a window from its alert."""
+        window_values = [(*self._key, *window) for window in windows]
+        alert_values = [(*self._key, time.time(), alert) for alert in alerts]
+
+        def write(connection: sqlite3.Connection) -> None:
+            connection.execute("BEGIN IMMEDIATE")
+            sql = "INSERT OR REPLACE INTO monitors VALUES (?, ?, ?, ?, ?, ?)"
+            connection.execute(sql, (*self._key, *astuple(position)))
+            sql = "INSERT OR REPLACE INTO windows (test, metric, start, record) VALUES (?, ?, ?, ?)"
+            connection.executemany(sql, window_values)
+            sql = "INSERT INTO alerts (test, metric, created_at, record) VALUES (?, ?, ?, ?)"
+            connection.executemany(sql, alert_values)
+
+        self._database.run(write)
