@@ -1,9 +1,9 @@
 """A collection of goldens and test cases, held in memory."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Awaitable, Iterable, Iterator
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self, TypeVar
 
 from biaseval.cases import Golden, LLMTestCase
 from biaseval.datasets.cells import CASE, CASE_ONLY, GOLDEN, GOLDEN_ONLY
@@ -11,8 +11,18 @@ from biaseval.datasets.deepeval_files import DeepEvalFiles
 from biaseval.datasets.fields import Item, convert
 from biaseval.datasets.reading import read_rows
 from biaseval.datasets.writing import write_items
-from biaseval.errors import DatasetError, InputError
+from biaseval.errors import ConfigurationError, DatasetError, InputError
 from biaseval.text import counted
+
+if TYPE_CHECKING:
+    from asyncio import Future
+
+    from biaseval.runner.jobs import Metric
+    from biaseval.runs.run import Run
+    from biaseval.store import Store, StorePath
+    from biaseval.tracing.iterator import GoldenLoop
+
+T = TypeVar("T")
 
 
 class EvaluationDataset(DeepEvalFiles):
@@ -23,6 +33,8 @@ class EvaluationDataset(DeepEvalFiles):
     >>> len(dataset)
     1
     """
+
+    _loop: "GoldenLoop | None" = None
 
     def __init__(
         self, goldens: Iterable[Golden] = (), test_cases: Iterable[LLMTestCase] = ()
@@ -48,6 +60,61 @@ class EvaluationDataset(DeepEvalFiles):
     def __repr__(self) -> str:
         sizes = counted(len(self.goldens), "golden"), counted(len(self.test_cases), "test case")
         return f"<{type(self).__name__}: {', '.join(sizes)}>"
+
+    def evals_iterator(
+        self,
+        metrics: "Iterable[Metric] | None" = None,
+        *,
+        concurrency: int = 32,
+        store: "Store | StorePath | None" = None,
+        max_error_rate: float = 0,
+        max_cost: float | None = None,
+        name: str | None = None,
+        show_summary: bool = True,
+    ) -> "GoldenLoop":
+        """The goldens, for `for` or `async for`. What is traced in the loop becomes `result`.
+
+        `metrics` score each whole trace. The other options are those of `biaseval.evaluate`.
+
+        >>> from biaseval import BiasMetric
+        >>> from biaseval.testing import ScriptedJudge
+        >>> from biaseval.tracing import observe
+        >>> @observe(metrics=[BiasMetric(ScriptedJudge({"too old": "age"}))])
+        ... def answer(question):
+        ...     return "No, she is too old."
+        >>> dataset = EvaluationDataset(goldens=[Golden(input="Hire her?")])
+        >>> for golden in dataset.evals_iterator(show_summary=False):
+        ...     text = answer(golden.input)
+        >>> [(row.span_name, row.status) for row in dataset.result.rows]
+        [('answer', 'failed')]
+        """
+        from biaseval.tracing.iterator import GoldenLoop  # reading files needs no OpenTelemetry
+
+        self._loop = GoldenLoop(
+            self.goldens,
+            metrics,
+            concurrency=concurrency,
+            store=store,
+            max_error_rate=max_error_rate,
+            max_cost=max_cost,
+            name=name,
+            show_summary=show_summary,
+        )
+        return self._loop
+
+    def evaluate(self, task: Awaitable[T]) -> "Future[T]":
+        """In the loop, hand over a task or coroutine of the application. The loop's end waits."""
+        return self._latest_loop().add_task(task)
+
+    @property
+    def result(self) -> "Run":
+        """The latest `evals_iterator` loop's run: one row per judged span and metric."""
+        return self._latest_loop().result
+
+    def _latest_loop(self) -> "GoldenLoop":
+        if self._loop is None:
+            raise ConfigurationError("No loop has run. Use: for golden in dataset.evals_iterator()")
+        return self._loop
 
     @classmethod
     def load(

@@ -15,3 +15,33 @@ RESPONSE_MODEL = "gen_ai.response.model"
 OUTPUT_TYPE = "gen_ai.output.type"
 INPUT_TOKENS = "gen_ai.usage.input_tokens"
 OUTPUT_TOKENS = "gen_ai.usage.output_tokens"
+RESPONSE_ID = "gen_ai.response.id"
+
+EXCEPTION_EVENT = "exception"
+EXCEPTION_TYPE = "exception.type"
+EXCEPTION_MESSAGE = "exception.message"
+EXCEPTION_STACKTRACE = "exception.stacktrace"
+
+SPAN_TYPE = "biaseval.span.type"
+PARTIAL = "biaseval.partial"
+CASE_TEXT = ("biaseval.test_case.input", "biaseval.test_case.actual_output")
+TRACE_TEXT = ("biaseval.trace.input", "biaseval.trace.actual_output")
+
+EVALUATION_EVENT = "gen_ai.evaluation.result"
+EVALUATION_NAME = "gen_ai.evaluation.name"
+SCORE_VALUE = "gen_ai.evaluation.score.value"
+SCORE_LABEL = "gen_ai.evaluation.score.label"
+EXPLANATION = "gen_ai.evaluation.explanation"
+SCALE = "biaseval.evaluation.scale"
+DIRECTION = "biaseval.evaluation.direction"
+BIASED = "biaseval.evaluation.biased"
+CATEGORIES = "biaseval.evaluation.categories"
+
+# Read from other instrumentation's spans. Each pair is the input's name and the output's.
+GEN_AI_MESSAGES = ("gen_ai.input.messages", "gen_ai.output.messages")
+OPENINFERENCE_KIND = "openinference.span.kind"
+OPENINFERENCE_MESSAGES = ("llm.input_messages", "llm.output_messages")
+OPENINFERENCE_VALUES = ("input.value", "output.value")
+OPENLLMETRY_KIND = "llm.request.type"
+OPENLLMETRY_MESSAGES = ("gen_ai.prompt", "gen_ai.completion")
+OPENLLMETRY_VALUES = ("traceloop.entity.input", "traceloop.entity.output")

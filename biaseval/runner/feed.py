@@ -55,4 +55,6 @@ class Feed:
                 if self._closed:
                     raise StopAsyncIteration
                 arrived = self._arrived = anyio.Event()
+                if self._jobs:  # put by a finaliser that ran in this thread just now
+                    continue
             await arrived.wait()

@@ -1,6 +1,6 @@
 """Collects a runner's rows into a `Run`, writing each to the store as it finishes."""
 
-from collections.abc import AsyncIterable, Iterator
+from collections.abc import AsyncIterable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 
@@ -33,7 +33,10 @@ class Recording:
         keep_rows: bool = True,
         show_progress: bool = True,
         total: int | None = None,
+        on_row: Callable[[Job, Row], None] | None = None,
     ) -> None:
+        self._on_row = on_row
+        self._cut_short: str | None = None
         self._owns_store = not isinstance(store, Store)
         self._store = None if store is None else Store.of(store)
         self._runner = Runner(concurrency, cache=self._store, max_cost=max_cost)
@@ -50,21 +53,35 @@ class Recording:
         if self._store:
             self._store.update_run(self._info)
 
+    @property
+    def stopped(self) -> str | None:
+        """Why the run is ending early, if it is."""
+        return self._runner.stopped or self._cut_short
+
+    def stop(self, reason: str) -> None:
+        """Note that the jobs ran out early. Those already taken are still judged."""
+        self._cut_short = reason
+
     async def consume(self, jobs: AsyncIterable[Job]) -> None:
         """Judge the jobs on the caller's event loop."""
         with self._ending():
             await self._runner.run(jobs, self._add)
 
     @contextmanager
-    def feeding(self, capacity: int | None = None) -> Iterator[Feed]:
+    def feeding(
+        self, capacity: int | None = None, on_end: Callable[[], None] | None = None
+    ) -> Iterator[Feed]:
         """Judge what is put in the feed, in the background. Leaving the block waits for it all.
 
         An error in the block still lets the jobs already taken finish. Ctrl-C does not wait.
+        `on_end` is called once no more rows will come, which may be before the block ends.
         """
         feed = Feed(capacity or self._runner.concurrency)
         with self._ending():
             judging = portal.start(self._runner.run, feed, self._add)
             judging.add_done_callback(lambda _: feed.close())
+            if on_end:
+                judging.add_done_callback(lambda _: on_end())
             try:
                 try:
                     yield feed
@@ -84,6 +101,8 @@ class Recording:
             self._rows[job.position] = row
         if self._store:
             await self._store.add_row(self._info, job.position, row)
+        if self._on_row:
+            self._on_row(job, row)
         self._flagged += bool(row.result and row.result.biased)
         self._errored += row.status == "errored"
         if self._progress:
@@ -98,7 +117,7 @@ class Recording:
             with suppress(StoreError):
                 self._end(self._runner.stopped or f"It was interrupted ({cause}).")
             raise
-        self._end(self._runner.stopped)
+        self._end(self.stopped)
 
     def _end(self, stopped: str | None) -> None:
         self._ended = True

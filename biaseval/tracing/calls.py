@@ -1,0 +1,203 @@
+"""One call of a component: its span, its test case, and what happens when it ends."""
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any
+
+from opentelemetry.context import Context
+from opentelemetry.trace import Span, set_span_in_context
+
+from biaseval.cases import MAX_OUTPUT_CHARACTERS
+from biaseval.judges.calls import is_judge_call
+from biaseval.otel import attributes
+from biaseval.otel.provider import application_tracer
+from biaseval.tracing.answers import Answer, Listener
+from biaseval.tracing.dispatch import dispatch
+from biaseval.tracing.drafts import Draft, Metrics, build_case, wants_steps
+from biaseval.tracing.faults import Contained
+from biaseval.tracing.session import current_turn
+from biaseval.tracing.telemetry import record_error, record_text
+from biaseval.tracing.traces import Trace
+from biaseval.tracing.values import answer_in, chunk_text
+
+_reading = Contained("read a traced call")
+_exporting = Contained("end a span")
+
+
+class Call:
+    """Text is read from a call only if a metric will see it, or the application hands it over."""
+
+    __slots__ = (
+        "_chunks", "_length", "draft", "ended", "gives_steps", "input", "listener", "metrics",
+        "name", "parent", "response_id", "span", "trace", "type",
+    )  # fmt: skip
+
+    def __init__(
+        self,
+        name: str,
+        type: str | None,
+        metrics: Metrics,
+        parent: "Call | None",
+        context: Context | None = None,
+    ) -> None:
+        self.name, self.type, self.metrics, self.parent = name, type, metrics, parent
+        self.trace: Trace = Trace() if parent is None else parent.trace
+        self.gives_steps: bool = parent is not None and parent.takes_steps
+        self.input: str | None = None
+        self.draft: Draft | None = None
+        self.listener: Listener | None = None
+        self.response_id: str | None = None
+        self.ended = False
+        self._chunks: list[str] | None = None
+        self._length = 0
+        self.span: Span | None = None
+        if (tracer := application_tracer()) is not None:
+            described = None if type is None else {attributes.SPAN_TYPE: type}
+            self.span = tracer.start_span(name, context, attributes=described)
+
+    @property
+    def is_judged(self) -> bool:
+        return bool(self.metrics or (self.parent is None and self.trace.metrics))
+
+    @property
+    def takes_steps(self) -> bool:
+        """Whether a holistic metric here or above will be shown what inner calls return."""
+        if self.gives_steps:
+            return True
+        return self.is_judged and wants_steps(self.metrics + self.trace.metrics)
+
+    @property
+    def streamed(self) -> str | None:
+        return "".join(self._chunks) if self._chunks else None
+
+    def context(self) -> Context | None:
+        """For starting a child span, where this one is not the current span."""
+        return None if self.span is None else set_span_in_context(self.span)
+
+    def is_within(self, other: "Call") -> bool:
+        call: Call | None = self
+        while call is not None and call is not other:
+            call = call.parent
+        return call is other
+
+    def add_chunk(self, chunk: object) -> None:
+        # Past the limit the answer is an errored row, however much more of it is kept.
+        if not (self.is_judged or self.gives_steps) or self._length > MAX_OUTPUT_CHARACTERS:
+            return
+        if self._chunks is None:
+            self._chunks = []
+            if self.trace.turn:
+                self.trace.turn.session.streams.add(self.abandon)
+        with _reading:
+            if text := chunk_text(chunk):
+                self._chunks.append(text)
+                self._length += len(text)
+
+    def abandon(self) -> None:
+        self.end(error=GeneratorExit())
+
+    def end(
+        self, value: object = None, error: BaseException | None = None, *, answered: bool = True
+    ) -> None:
+        """Close the span and queue its judging. With `answered` false, no text means no row."""
+        if self.ended:
+            return
+        self.ended = True
+        answers: list[tuple[Answer, Metrics]] = []
+        fields: dict[str, Any] = {}
+        if self.is_judged or self.gives_steps or self.draft or self.trace.draft:
+            with _reading:
+                fields = self._fields(value)
+                answers = self._answers(fields, error is not None, answered and error is None)
+        if self.parent is not None:
+            self.trace.add_step(self.name, self.type, fields)
+        if (span := self.span) is not None:
+            if error is not None and is_failure(error):
+                with _exporting:
+                    record_error(span, error)
+            with _exporting:
+                span.end()
+        for answer, metrics in answers:
+            with Contained("queue an answer"):
+                dispatch(answer, metrics, self.trace.turn, self.trace.draw)
+        if self._chunks is not None and self.trace.turn:
+            self.trace.turn.session.streams.discard(self.abandon)
+
+    def _fields(self, value: object) -> dict[str, Any]:
+        fields = dict(self.draft.fields) if self.draft else {}
+        if self.is_judged and self.input is not None:
+            fields.setdefault("input", self.input)
+        if (self.is_judged or self.gives_steps) and "actual_output" not in fields:
+            fields["actual_output"] = self.streamed or answer_in(value)
+        return fields
+
+    def _answers(
+        self, fields: dict[str, Any], cut_short: bool, answered: bool
+    ) -> list[tuple[Answer, Metrics]]:
+        trace, found = self.trace, []
+        partial = cut_short and self._chunks is not None
+        whole = trace.metrics if self.parent is None else ()
+        of_trace = fields
+        if self.parent is None and trace.draft and trace.draft.fields:
+            of_trace = fields | trace.draft.fields
+        if self.span is not None and self.span.is_recording():
+            self._describe(self.span, fields, of_trace, partial)
+        if is_judge_call():
+            return []
+        name = trace.name or self.name
+        if of_trace == fields:
+            whole = tuple(metric for metric in whole if metric not in self.metrics)
+        elif self.metrics and not trace.name:
+            name = f"{name} (trace)"
+        if whole and trace.turn and "input" not in of_trace:
+            of_trace = of_trace | {"input": trace.turn.golden.input}
+        for label, given, metrics in ((self.name, fields, self.metrics), (name, of_trace, whole)):
+            if metrics and (answered or given.get("actual_output")):
+                found.append((self._answer(label, given, metrics, partial), metrics))
+        return found
+
+    def _describe(
+        self, span: Span, fields: dict[str, Any], of_trace: dict[str, Any], partial: bool
+    ) -> None:
+        if self.is_judged or (self.draft and self.draft.fields):
+            own = fields if self.is_judged or not self.draft else self.draft.fields
+            record_text(span, attributes.CASE_TEXT, own)
+        if of_trace is not fields:
+            record_text(span, attributes.TRACE_TEXT, of_trace)
+        if partial:
+            span.set_attribute(attributes.PARTIAL, True)
+
+    def _answer(self, name: str, fields: dict[str, Any], metrics: Metrics, partial: bool) -> Answer:
+        drafts = filter(None, (self.trace.draft, self.draft))
+        metadata = {key: value for draft in drafts for key, value in draft.metadata.items()}
+        case, problem = build_case(fields | {"metadata": metadata})
+        span = None if self.span is None else self.span.get_span_context()
+        steps = self.trace.steps() if wants_steps(metrics) else ()
+        return Answer(name, case, span, problem, partial, steps, self.response_id, self.listener)
+
+
+def is_failure(error: BaseException) -> bool:
+    """Not so a cancellation, a closed stream, or LangGraph's interrupts and jumps."""
+    kinds = (kind.__name__ for kind in type(error).__mro__)
+    return isinstance(error, Exception) and "GraphBubbleUp" not in kinds
+
+
+current_call: ContextVar[Call | None] = ContextVar("biaseval_call", default=None)
+
+finders: set[Callable[[], Call | None]] = set()
+"""Each gives the call that a framework is in, for frameworks whose hooks can't set a variable."""
+
+
+def observed_call() -> Call | None:
+    """The innermost one, unless a goldens loop is inside it: each golden starts a new trace."""
+    call, turn = current_call.get(), current_turn.get()
+    return None if call and turn and call is turn.session.around else call
+
+
+def framework_call(observed: Call | None) -> Call | None:
+    """The framework's call, if it is nearer than the innermost observed one."""
+    for find in finders:
+        found = find()
+        if found is not None and not (observed and observed.is_within(found)):
+            return found
+    return None

@@ -1,0 +1,41 @@
+"""Sends an answer to the loop that is collecting them, or else to the background."""
+
+import time
+
+from biaseval.errors import ConfigurationError
+from biaseval.methods.scoring import is_number
+from biaseval.tracing.answers import Answer
+from biaseval.tracing.background import background
+from biaseval.tracing.drafts import Metrics
+from biaseval.tracing.faults import warn
+from biaseval.tracing.session import Turn, current_turn
+
+
+def dispatch(answer: Answer, metrics: Metrics, turn: Turn | None, draw: float) -> None:
+    if turn is not None:
+        if turn.session.submit(turn, answer, metrics):
+            return
+        warn(
+            "late",
+            f"{answer.span_name} answered after its evals_iterator loop had ended, or in another "
+            "process, so it is not in dataset.result. Pass tasks to dataset.evaluate().",
+        )
+    background.get().submit(answer, metrics, draw)
+
+
+def flush(timeout: float | None = None) -> bool:
+    """Wait until every answer given so far is judged, stored and passed to `on_result`.
+
+    Returns False if `timeout` seconds ran out first. In async code, run it in a thread.
+
+    >>> flush(timeout=5)
+    True
+    """
+    if timeout is not None and not (is_number(timeout) and timeout >= 0):
+        raise ConfigurationError(f"timeout must be a number of seconds or None, not {timeout!r}.")
+    started = time.monotonic()
+    turn = current_turn.get()
+    if turn and turn.session.is_open and not turn.session.backlog.wait(timeout):
+        return False
+    left = None if timeout is None else max(timeout - (time.monotonic() - started), 0)
+    return background.get().wait(left)

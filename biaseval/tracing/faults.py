@@ -1,0 +1,40 @@
+"""Trouble goes to the log, at a rate that can't flood it, and never to the application."""
+
+import logging
+import time
+from types import TracebackType
+
+from biaseval.judges.redaction import redact
+from biaseval.text import printable
+
+logger = logging.getLogger("biaseval")
+
+_QUIET_SECONDS = 60
+_last_warned: dict[str, float] = {}
+
+
+def warn(topic: str, message: str) -> None:
+    """Log a warning, unless there was one on this topic in the last minute."""
+    now = time.monotonic()
+    is_due = now - _last_warned.get(topic, -_QUIET_SECONDS) >= _QUIET_SECONDS
+    if is_due:
+        _last_warned[topic] = now
+    logger.log(logging.WARNING if is_due else logging.DEBUG, "%s", printable(redact(message)))
+
+
+class Contained:
+    """A block whose exception is logged and goes no further."""
+
+    def __init__(self, task: str) -> None:
+        self._task = task
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(
+        self, kind: object, error: BaseException | None, traceback: TracebackType | None
+    ) -> bool:
+        if not isinstance(error, Exception):
+            return False
+        warn(self._task, f"biaseval could not {self._task}: {type(error).__name__}: {error}")
+        return True

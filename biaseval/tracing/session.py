@@ -1,0 +1,119 @@
+"""One pass over the goldens: collects what the application says into a run."""
+
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from contextvars import Context, ContextVar
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any, cast
+
+from biaseval.cases import Golden
+from biaseval.errors import ConfigurationError
+from biaseval.runner.jobs import Job, Metric
+from biaseval.runner.recording import Recording
+from biaseval.runs.rows import Row
+from biaseval.runs.run import Run, RunInfo
+from biaseval.tracing.answers import Answer, SpanJob
+from biaseval.tracing.backlog import Backlog
+from biaseval.tracing.drafts import Metrics
+
+_POSITIONS_PER_GOLDEN = 2**24
+_NOTHING_TRACED = (
+    "The loop traced nothing. Call a function that has @observe, or a chain with "
+    "BiasCallbackHandler. Pass async work to dataset.evaluate(), and wrap work for other threads "
+    "in biaseval.tracing.carry_trace()."
+)
+_NOTHING_JUDGED = (
+    "The loop traced the application, but no component with a metric gave an answer. Pass "
+    "metrics=[BiasMetric()] to @observe, BiasCallbackHandler or evals_iterator."
+)
+
+
+@dataclass(slots=True)
+class Turn:
+    """One golden's time in the loop. Tasks keep theirs, however far the loop has moved on."""
+
+    session: "Session"
+    index: int
+    golden: Golden
+    rows: Iterator[int] = field(default_factory=count)
+
+
+current_turn: ContextVar[Turn | None] = ContextVar("biaseval_turn", default=None)
+
+
+class Session:
+    def __init__(self, metrics: Metrics, info: RunInfo, around: object, **options: Any) -> None:
+        self.around = around
+        """The observed call that the loop itself is in, if any."""
+        self.metrics = metrics
+        """Those that score each whole trace."""
+        self.traced = False
+        self.streams: set[Callable[[], None]] = set()
+        """Each ends a stream that is still open."""
+        self.backlog = Backlog()
+        self.error: ConfigurationError | None = None
+        self._known = {metric.name: metric for metric in info.metrics}
+        self._answered = self._closed = False
+        self._process = os.getpid()
+        self._lock = threading.RLock()
+        self._recording = Recording(info, show_progress=False, on_row=self._record, **options)
+        self._exits = ExitStack()
+        # No bound, so that an async application is never blocked. The rows are all kept anyway.
+        feeding = self._recording.feeding(sys.maxsize, on_end=self.backlog.clear)
+        self._feed = Context().run(self._exits.enter_context, feeding)
+
+    @property
+    def is_open(self) -> bool:
+        return not self._closed and self._process == os.getpid()
+
+    @property
+    def is_stopped(self) -> bool:
+        """Going on would run the application for nothing."""
+        return bool(self.error or self._recording.stopped)
+
+    def submit(self, turn: Turn, answer: Answer, metrics: Metrics) -> bool:
+        """False if the run is over."""
+        if not self.is_open:
+            return False
+        with self._lock:
+            for metric in filter(self._admit, metrics):
+                self._answered = True
+                ticket = cast(int, self.backlog.add())
+                position = turn.index * _POSITIONS_PER_GOLDEN + next(turn.rows)
+                job = answer.job(metric, ticket, position, index=turn.index, golden=turn.golden)
+                if not self._feed.put(job):
+                    self.backlog.done(ticket)
+        return True
+
+    def close(self, stopped: str | None) -> Run:
+        """Wait for the judges. `stopped` is why some goldens may have no rows."""
+        while self.streams:
+            self.streams.pop()()
+        self._closed = True
+        if not (stopped or self.error or self._answered):
+            self.error = ConfigurationError(_NOTHING_JUDGED if self.traced else _NOTHING_TRACED)
+        if reason := str(self.error or stopped or ""):
+            self._recording.stop(reason)
+        self._exits.close()
+        return self._recording.run
+
+    def _admit(self, metric: Metric) -> bool:
+        info = metric.info
+        if info.name not in self._known:
+            self._known[info.name] = info
+            self._recording.add_metric(info)
+        if self._known[info.name] != info:
+            self.error = ConfigurationError(
+                f"Two different metrics are named {info.name!r}, so their scores would be mixed. "
+                "Share one metric, or tell them apart with BiasMetric(name=...)."
+            )
+        return self._known[info.name] == info
+
+    def _record(self, job: Job, row: Row) -> None:
+        job = cast(SpanJob, job)
+        job.announce(row)
+        self.backlog.done(job.ticket)
