@@ -1,21 +1,17 @@
 """`assert_test`: one case as one test, in any test framework."""
 
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import partial
 
 from biaseval.cases import LLMTestCase
 from biaseval.errors import BiasEvalError, ConfigurationError, InputError
+from biaseval.listeners import listeners
 from biaseval.portal import gather, run_sync
 from biaseval.results import BiasResult
 from biaseval.runner.evaluation import FlakyFailureWarning
 from biaseval.runner.jobs import Metric, checked_metrics
 from biaseval.text import printable, shorten
-
-Listener = Callable[[LLMTestCase, BiasResult | BiasEvalError], None]
-
-listeners: list[Listener] = []
-"""Told of every measurement made here. The pytest plugin listens while a test runs."""
 
 
 def assert_test(test_case: LLMTestCase, metrics: Iterable[Metric]) -> None:
@@ -39,9 +35,9 @@ def assert_test(test_case: LLMTestCase, metrics: Iterable[Metric]) -> None:
     failures = []
     for outcome in outcomes:
         for listener in listeners:
-            listener(test_case, outcome)
+            listener(outcome)
         if isinstance(outcome, BiasResult) and outcome.success is False:
-            if outcome.flaky or test_case.flaky:
+            if outcome.flaky:
                 warnings.warn(_describe(test_case, outcome), FlakyFailureWarning, stacklevel=2)
             else:
                 failures.append(_describe(test_case, outcome))
@@ -54,9 +50,10 @@ def assert_test(test_case: LLMTestCase, metrics: Iterable[Metric]) -> None:
 
 async def _measure(metric: Metric, case: LLMTestCase) -> BiasResult | BiasEvalError:
     try:
-        return await metric.measure_case(case)
+        result = await metric.measure_case(case)
     except BiasEvalError as error:
         return error
+    return result.model_copy(update={"flaky": True}) if case.flaky else result
 
 
 def _describe(case: LLMTestCase, result: BiasResult) -> str:

@@ -29,6 +29,10 @@ class StoreError(BiasEvalError):
     """The store can't be opened, read or written."""
 
 
+class MissingStoreError(StoreError):
+    """A store was to be read, and there is none at that path."""
+
+
 class JudgeError(BiasEvalError):
     """The judge gave no verdict. `usage` is what the failed measurement cost all the same."""
 

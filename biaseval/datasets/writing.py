@@ -2,11 +2,8 @@
 
 import csv
 import os
-import secrets
-import shutil
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -25,6 +22,7 @@ from biaseval.datasets.json_values import to_json
 from biaseval.datasets.records import format_of
 from biaseval.datasets.source import MAX_NESTING, MAX_ROW_CHARACTERS, too_deep, too_long
 from biaseval.errors import DatasetError
+from biaseval.files import replacing
 
 _FIELDS = list({**LLMTestCase.model_fields, **Golden.model_fields})
 # Under any of these names, a metadata column would be read back as something else.
@@ -64,14 +62,11 @@ def write_items(
         rows.append((place, values, saved_as))
 
     target = Path(os.path.expanduser(path))  # noqa: PTH111 - Path's own raises on "~name.csv"
-    try:
-        with _replacing(target) as file:
-            if format in ("csv", "tsv"):
-                _write_table(file, rows, "\t" if format == "tsv" else ",")
-            else:
-                _write_json(file, rows, as_lines=format == "jsonl")
-    except OSError as error:
-        raise DatasetError(f"{label} can't be written: {error.strerror or error}.") from None
+    with replacing(target, DatasetError) as file:
+        if format in ("csv", "tsv"):
+            _write_table(file, rows, "\t" if format == "tsv" else ",")
+        else:
+            _write_json(file, rows, as_lines=format == "jsonl")
     return target
 
 
@@ -150,21 +145,3 @@ def _write_json(file: TextIO, rows: _Rows, *, as_lines: bool) -> None:
             raise too_long(place)
         file.write((between if index else opening) + line)
     file.write(closing)
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[TextIO]:
-    target = Path(os.path.realpath(path))  # write through a link, not over it
-    target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".biaseval-{secrets.token_hex(8)}.tmp")
-    try:
-        # Lone surrogates only get this far inside JSON strings, where the escape is valid.
-        with draft.open("x", encoding="utf-8", errors="backslashreplace", newline="") as file:
-            if target.is_file():
-                shutil.copymode(target, draft)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -57,11 +57,8 @@ def require_threshold(metric: MetricInfo) -> None:
 
 
 def _without_flaky(run: Run, metric: MetricInfo) -> Summary:
-    tally = Tally(metric)
-    for row in run.rows:
-        if row.metric == metric.name and not row.flaky:
-            tally.add(row)
-    return tally.summary()
+    tallies = run.tally(lambda row: "" if row.metric == metric.name and not row.flaky else None)
+    return tallies.get("", Tally(metric)).summary()
 
 
 def _mean(summary: Summary, limit: float) -> Gate:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
+from itertools import islice
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -11,8 +12,8 @@ from biaseval.errors import ConfigurationError
 from biaseval.methods.scoring import at_most
 from biaseval.results import MetricInfo
 from biaseval.runs.notebook import notebook_html
-from biaseval.runs.rows import Row
-from biaseval.runs.summary import Summary, Tally
+from biaseval.runs.rows import NO_GROUP, Row
+from biaseval.runs.summary import Grouping, Summary, Tally, tally_rows
 from biaseval.text import did_you_mean
 from biaseval.usage import Usage
 
@@ -57,10 +58,15 @@ class Run:
     @cached_property
     def summaries(self) -> dict[str, Summary]:
         """By metric name."""
-        tallies = {metric.name: Tally(metric) for metric in self.info.metrics}
-        for row in self.rows:
-            tallies[row.metric].add(row)
-        return {name: tally.summary() for name, tally in tallies.items()}
+        tallies = self.tally(lambda row: row.metric)
+        return {
+            metric.name: tallies.get(metric.name, Tally(metric)).summary()
+            for metric in self.info.metrics
+        }
+
+    def tally(self, grouping: Grouping) -> dict[str, Tally]:
+        """Add the rows up by group. Every summary and gate comes through here."""
+        return tally_rows(self.rows, self.info.metrics, grouping)
 
     @property
     def summary(self) -> Summary:
@@ -78,16 +84,11 @@ class Run:
 
     def by(self, column: str, metric: str | None = None) -> dict[str, Summary]:
         """A summary for each value of a metadata column, or of `"span_name"`."""
-        info = self.metric_info(metric)
-        tallies: dict[str, Tally] = {}
-        columns = {"name", "span_name"}
-        for row in self.rows:
-            if row.metric == info.name:
-                columns.update(row.metadata)
-                if (group := row.group(column)) not in tallies:
-                    tallies[group] = Tally(info)
-                tallies[group].add(row)
-        check_column(column, columns)
+        name = self.metric_info(metric).name
+        tallies = self.tally(lambda row: row.group(column) if row.metric == name else None)
+        if tallies.keys() <= {NO_GROUP}:
+            known = {key for row in islice(self.rows, 1000) for key in row.metadata}
+            check_column(column, known | {"name", "span_name"})
         return {group: tallies[group].summary() for group in sorted(tallies)}
 
     @property

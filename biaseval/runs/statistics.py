@@ -21,6 +21,15 @@ class Moments:
         self._mean += step / self.count
         self._squares += step * (value - self._mean)
 
+    def merge(self, other: "Moments") -> None:
+        if not other.count:
+            return
+        count, step = self.count + other.count, other._mean - self._mean
+        self._squares += other._squares + step**2 * self.count * other.count / count
+        self._mean += step * other.count / count
+        self._sum += other._sum
+        self.count = count
+
     @property
     def mean(self) -> float | None:
         return self._sum / self.count if self.count else None

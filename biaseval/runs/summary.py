@@ -1,6 +1,7 @@
 """One metric's rows, added up."""
 
 from collections import Counter
+from collections.abc import Callable, Iterable
 
 from pydantic import BaseModel, ConfigDict
 
@@ -80,6 +81,16 @@ class Tally:
             self._categories.update(result.categories if result.biased else ())
             self._unchecked.update(dict.fromkeys(map(_without_place, result.unchecked), 1))
 
+    def merge(self, other: "Tally") -> None:
+        self._scores.merge(other._scores)
+        self._statuses += other._statuses
+        self._categories += other._categories
+        self._errors += other._errors
+        self._unchecked += other._unchecked
+        self._flagged += other._flagged
+        self._flaky_failures += other._flaky_failures
+        self._meter.add(other._meter.usage)
+
     def summary(self) -> Summary:
         metric, applied = self._metric, self._scores.count
         return Summary(
@@ -99,11 +110,33 @@ class Tally:
             flagged=self._flagged,
             flagged_share=self._flagged / applied if applied else None,
             interval=wilson_interval(self._flagged, applied),
-            categories=dict(self._categories.most_common()),
-            errors=dict(self._errors.most_common()),
-            unchecked=dict(self._unchecked.most_common()),
+            categories=_most_first(self._categories),
+            errors=_most_first(self._errors),
+            unchecked=_most_first(self._unchecked),
             **dict(self._meter.usage),
         )
+
+
+Grouping = Callable[[Row], str | None]
+"""Names a row's group, or leaves the row out."""
+
+
+def tally_rows(
+    rows: Iterable[Row], metrics: Iterable[MetricInfo], grouping: Grouping
+) -> dict[str, Tally]:
+    """Each group must hold the rows of one metric."""
+    by_name = {metric.name: metric for metric in metrics}
+    tallies: dict[str, Tally] = {}
+    for row in rows:
+        if (group := grouping(row)) is not None:
+            if group not in tallies:
+                tallies[group] = Tally(by_name[row.metric])
+            tallies[group].add(row)
+    return tallies
+
+
+def _most_first(counts: Counter[str]) -> dict[str, int]:
+    return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
 
 
 def _without_place(unchecked: str) -> str:

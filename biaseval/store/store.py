@@ -10,7 +10,7 @@ from typing import Self, overload
 
 from pydantic import TypeAdapter
 
-from biaseval.errors import StoreError
+from biaseval.errors import MissingStoreError, StoreError
 from biaseval.results import Judgment
 from biaseval.runs.rows import Row
 from biaseval.runs.run import Run, RunInfo
@@ -45,7 +45,7 @@ class Store:
         self.path = _file_for(path)
         if not self.path.exists():
             if not create:
-                raise StoreError(f"There is no store at {self.path}. Run `biaseval score` first.")
+                raise MissingStoreError(f"There is no store at {self.path}. Name one with --store.")
             _make_folder(self.path.parent)
         self.database = Database(self.path.absolute())
 

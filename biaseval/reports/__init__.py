@@ -1,0 +1,1 @@
+"""Runs shown to people and to CI: the terminal, HTML and JUnit."""
