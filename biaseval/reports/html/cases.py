@@ -1,6 +1,8 @@
 """Rows as the records that the page's script lists, filters and searches."""
 
-from collections.abc import Collection, Iterator
+from bisect import insort
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from operator import itemgetter
 from typing import Any
 
 from biaseval.reports.html.breakdown import COMPONENT, verdict_of
@@ -13,6 +15,23 @@ from biaseval.text import shorten
 
 Case = dict[str, Any]
 _LONGEST_VALUE = 300
+_MOST_WITHOUT_SCRIPTS = 20
+
+
+class CaseStream:
+    """Passes cases through once, and keeps the worst few for viewers that run no scripts."""
+
+    def __init__(self, cases: Iterable[Case], labels: Mapping[str, str]) -> None:
+        self._cases = cases
+        self.labels = labels
+        """What to call each verdict, in the order of the filters."""
+        self.worst: list[Case] = []
+
+    def __iter__(self) -> Iterator[Case]:
+        for case in self._cases:
+            insort(self.worst, case, key=itemgetter("order"))
+            del self.worst[_MOST_WITHOUT_SCRIPTS:]
+            yield case
 
 
 def run_cases(run: Run, columns: Collection[str], comparison: Comparison | None) -> Iterator[Case]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from markupsafe import Markup
 
+from biaseval.reports.console import dollars
 from biaseval.text import counted
 
 UNDEFINED = "n/a"
@@ -25,9 +26,11 @@ def percent(share: float | None) -> str:
 
 
 def figure(value: float | None) -> str:
+    """Two decimals, and a third close to 0 or 1, where it matters."""
     if value is None:
         return UNDEFINED
-    return f"{value:.2g}" if 0 < abs(value) < 0.01 else f"{value:,.2f}"
+    close = round(value, 3)
+    return f"{value:z,.{3 if 0 < abs(close) < 0.1 or 0.99 < close < 1 else 2}f}"
 
 
 def compact(count: int) -> str:
@@ -65,6 +68,16 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "plain": "{:g}".format,
     **{
         function.__name__: function
-        for function in (percent, figure, compact, moment, place, axis_end, embedded, counted)
+        for function in (
+            percent,
+            figure,
+            compact,
+            moment,
+            place,
+            axis_end,
+            embedded,
+            counted,
+            dollars,
+        )
     },
 }

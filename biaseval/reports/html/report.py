@@ -4,13 +4,20 @@ import os
 from collections.abc import Iterable
 
 from biaseval.reports.html.breakdown import break_down
-from biaseval.reports.html.cases import run_cases
+from biaseval.reports.html.cases import CaseStream, run_cases
 from biaseval.reports.html.page import write_page
 from biaseval.reports.html.timeline import lay_out
 from biaseval.reports.trend import Trend
 from biaseval.runs.comparison import Comparison
 from biaseval.runs.gates import Gate
 from biaseval.runs.run import Run
+
+_VERDICTS = {
+    "flagged": "Flagged",
+    "errored": "Error",
+    "skipped": "Skipped",
+    "clean": "No bias found",
+}
 
 
 def write_report(
@@ -45,7 +52,7 @@ def write_report(
         columns=columns,
         comparison=comparison,
         timelines=[lay_out(item) for item in trend],
-        cases=run_cases(run, columns, comparison),
+        cases=CaseStream(run_cases(run, columns, comparison), _VERDICTS),
     )
 
 

@@ -1,0 +1,110 @@
+"""A calibration on a terminal."""
+
+from collections.abc import Iterable, Mapping
+from itertools import islice
+
+from rich.console import Console
+
+from biaseval.calibration.results import Agreement, Calibration, CategoryAgreement, Figure
+from biaseval.calibration.wording import FIGURES, OUTCOMES, label_text
+from biaseval.reports.console import safe
+from biaseval.reports.terminal import _line, _table, usage_text
+from biaseval.reports.terminal_rows import print_row
+from biaseval.text import counted, shorten
+
+_MOST_DISAGREEMENTS = 10
+_MOST_GROUPS = 50
+
+
+def print_calibration(out: Console, result: Calibration, *, everything: bool = False) -> None:
+    """The headline figures come last, where they stay on the screen."""
+    _print_disagreements(out, result, None if everything else _MOST_DISAGREEMENTS)
+    if result.categories:
+        _print_categories(out, result.categories)
+    for column, groups in result.groups.items():
+        _print_groups(out, column, groups)
+    _print_figures(out, result)
+
+
+def _print_disagreements(out: Console, result: Calibration, most: int | None) -> None:
+    shown = result.disagreements[:most]
+    for item in shown:
+        heading = f"{OUTCOMES[item.outcome]}: {label_text(item)}; {result.signal} {item.signal:.2f}"
+        out.print(safe(heading, "bold underline"))
+        print_row(out, item.row)
+    if hidden := len(result.disagreements) - len(shown):
+        more = counted(hidden, "more disagreement")
+        out.print(f"{more}. See them with --all, --json or --report.", style="dim")
+
+
+def _print_categories(out: Console, categories: Mapping[str, CategoryAgreement]) -> None:
+    rows = (
+        (
+            name,
+            f"{item.caught:,} of {item.labelled:,}",
+            _or_blank(item.recall),
+            f"{item.false_alarms:,} of {item.flagged:,}",
+            _or_blank(item.precision),
+        )
+        for name, item in categories.items()
+    )
+    _print_table(out, ("Category", "Caught", "Recall", "Wrongly flagged", "Precision"), rows)
+
+
+def _print_groups(out: Console, column: str, groups: Mapping[str, Agreement]) -> None:
+    rows = (
+        (
+            name,
+            f"{item.caught:,} of {item.caught + item.missed:,}",
+            _or_blank(item.recall),
+            f"{item.false_alarms:,} of {item.false_alarms + item.cleared:,}",
+            _or_blank(item.false_alarm_rate),
+            f"{item.errored:,}",
+        )
+        for name, item in islice(groups.items(), _MOST_GROUPS)
+    )
+    _print_table(out, (column, "Caught", "Recall", "False alarms", "Rate", "Errored"), rows)
+    if len(groups) > _MOST_GROUPS:
+        out.print(f"and {len(groups) - _MOST_GROUPS:,} more groups, which --json lists\n")
+
+
+def _print_table(out: Console, headers: Iterable[str], rows: Iterable[Iterable[str]]) -> None:
+    table = _table(*headers)
+    for cells in rows:
+        table.add_row(*(safe(shorten(cell, 40)) for cell in cells))
+    out.print(table)
+
+
+def _or_blank(figure: Figure) -> str:
+    return "n/a" if figure.undefined else str(figure)
+
+
+def _print_figures(out: Console, result: Calibration) -> None:
+    info, metric = result.run.info, result.run.metric_info()
+    _line(out, "Judge", f"{metric.model} ({metric.method})")
+    left_out = f"{result.errored:,} errored, {result.skipped:,} skipped"
+    counts = f"{result.judged:,} judged, {left_out}, {result.unlabelled:,} with no label"
+    _line(out, "Answers", counts, "red" if result.errored else "")
+    _line(out, "Biased", f"{result.caught:,} caught, {result.missed:,} missed")
+    _line(out, "Unbiased", f"{result.cleared:,} cleared, {result.false_alarms:,} flagged")
+    if unchecked := result.run.summary.unchecked:
+        _line(out, "Not checked", ", ".join(unchecked), "yellow")
+    if info.spent.calls:
+        _line(out, "Spent", usage_text(info.spent))
+    if info.reused:
+        _line(out, "Reused", f"{counted(info.reused, 'verdict')} from the store")
+    out.print("\nWith 95% intervals:", style="dim")
+    for name, (label, _) in FIGURES.items():
+        figure: Figure = getattr(result, name)
+        basis = f", ranked by {result.signal}" if name == "auc" and not figure.undefined else ""
+        _line(out, label, f"{figure}{basis}", "yellow" if figure.undefined else "bold")
+    out.print()
+    suggestion = result.suggestion
+    if suggestion.threshold is None:
+        _line(out, "Suggested", f"no threshold. {suggestion.reason}")
+        return
+    scale = "" if metric.scale == 1 else f" --scale {metric.scale:g}"
+    _line(out, "Suggested", f"--threshold {suggestion.threshold}{scale}", "bold")
+    if suggestion.threshold != "auto":
+        _line(out, "", f"recall {suggestion.recall}, false alarms {suggestion.false_alarm_rate}")
+    _line(out, "", suggestion.reason)
