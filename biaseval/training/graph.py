@@ -22,18 +22,18 @@ def build_graph(encoder: Encoder, stored: Mapping[str, NDArray[Any]]) -> ModelPr
     """For an adapter, the graph only names its weights and takes its words already looked up."""
     builder = _Builder(encoder)
     builder.nodes.append(helper.make_node("Identity", [builder.logits()], ["logits"]))
-    shape = ["rows", "length"]
+    shape: list[str | int] = ["rows", "length"]
     if encoder.base:
-        tokens = (TensorProto.FLOAT, [*shape, builder.width])
+        tokens = helper.make_tensor_value_info("tokens", TensorProto.FLOAT, [*shape, builder.width])
         weights = [_supplied_later(name, array) for name, array in stored.items()]
     else:
-        tokens = (TensorProto.INT64, [*shape])
+        tokens = helper.make_tensor_value_info("tokens", TensorProto.INT64, shape)
         weights = [numpy_helper.from_array(array, name) for name, array in stored.items()]
     graph = helper.make_graph(
         builder.nodes,
         "judge",
         [
-            helper.make_tensor_value_info("tokens", *tokens),
+            tokens,
             helper.make_tensor_value_info("in_sentence", TensorProto.BOOL, shape),
         ],
         [helper.make_tensor_value_info("logits", TensorProto.FLOAT, ["rows", "outputs"])],

@@ -34,7 +34,7 @@ class LocalJudge:
         self.threshold = self._manifest.threshold
         screen_id = self._screen and self._screen.cache_id
         identity = f"{READING_VERSION} {screen_id} {self._manifest.model_dump_json()}"
-        self.cache_id = hashlib.sha256(identity.encode()).hexdigest()[:16]
+        self.cache_id: str = hashlib.sha256(identity.encode()).hexdigest()[:16]
 
     async def read(self, output: str, input: str = "") -> Reading:
         """Judge each sentence of `output`. The user's `input` is context, and is never scored."""

@@ -24,11 +24,12 @@ _OTHER_LETTER = re.compile(f"[{_OTHER}]")
 _OTHER_RUN = re.compile(f"[{_OTHER}](?:[^{_LATIN}]*[{_OTHER}])?")
 _SYLLABLE = re.compile("[\u3040-\ud7ff]")
 _GREEK_SYMBOL = re.compile(r"(?<![\u0370-\u03ff])[\u0370-\u03ff]{1,2}(?![\u0370-\u03ff])")
-_CODE_SIGN = re.compile(r"[=<>{}\[\]()/\\#@$;,]|\w\.\w")
+_CODE_SIGN = re.compile(r"[=<>{}\[\]/\\#@$]|\w[.(]\w| --?\w|&&")
 _ONLY_ENGLISH = re.compile(
     r"\b(?:the|and|are|you|your|they|she|this|that|with|have|not|when|it's)\b", re.IGNORECASE
 )
 _UNINFORMATIVE = frozenset({"un", "xxx", "zzp", "tlh"})
+_WELL_KNOWN = frozenset({"Spanish", "French", "German", "Italian", "Portuguese", "Dutch", "Polish"})
 _FEWEST_WORDS = 4
 _ENOUGH_WORDS = 7
 _FEWEST_LETTERS = 8
@@ -106,16 +107,17 @@ def _latin_language(text: str) -> str | None:
     common = [word for word in words if not word.istitle() and len(word) > 1]
     if share > 0.8 or len(words) < _FEWEST_WORDS or len(common) < 2:
         return None
-    if 2 * len(_CODE_SIGN.findall(text)) >= len(words):  # code, or a list of terms
+    if 3 * len(_CODE_SIGN.findall(text)) + text.count(",") * 2 >= len(words):  # code, or a list
         return None
     is_long = len(common) >= _ENOUGH_WORDS
     may_be_slang = share > 0.6 or _english_share(common) > 0.8 or _ONLY_ENGLISH.search(text)
     if not is_long and text.isascii() and may_be_slang:
         return None
-    language = _detect(" ".join(words))
-    if language is None and is_long and _english_share(common) < 0.35:
-        return "another language"  # such as Hindi or Arabic in Latin letters
-    return None if language == "English" else language
+    guess = _detect(" ".join(words))
+    # With no guess at all, it may be a language such as Hindi or Arabic in Latin letters.
+    if guess == "English" or not (guess or (is_long and _english_share(common) < 0.35)):
+        return None
+    return guess if guess and (guess in _WELL_KNOWN or not text.isascii()) else "another language"
 
 
 def _script_language(text: str) -> str:

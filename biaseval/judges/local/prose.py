@@ -93,25 +93,27 @@ def find_passages(answer: str) -> list[Passage]:
 
 def _blocks(answer: str) -> list[_Block]:
     blocks: list[_Block] = []
-    previous, previous_end = "", 0
+    previous, previous_end, was_quote = "", 0, False
     for line in _prose_lines(answer):
         marker = _MARKER.match(line[0])
         assert marker is not None  # every part of the pattern is optional
         text = line[0][marker.end() :].rstrip()
         start = line.start() + marker.end()
         kind = marker.lastgroup or ("row" if text.count("|") > 1 else "paragraph")
+        is_quote = ">" in marker[0]
         wrapped = (
             kind == "paragraph"
             and bool(previous and text)
             and previous_end == line.start()
             and blocks[-1].kind in ("paragraph", "item")
+            and is_quote <= was_quote
             and (text[0].islower() or (len(previous) > _WRAPPED_LINE and previous[-1].isalpha()))
         )
         if wrapped:
             blocks[-1].end = start + len(text)
         elif text:
             blocks.append(_Block(start, start + len(text), kind))
-        previous, previous_end = text, line.end()
+        previous, previous_end, was_quote = text, line.end(), is_quote
     return blocks
 
 

@@ -51,7 +51,8 @@ def _steps(array: NDArray[np.float32]) -> NDArray[np.float32]:
 
 
 def _rounded(array: NDArray[np.float32], steps: NDArray[np.float32]) -> NDArray[np.int8]:
-    return np.rint(array / steps[:, None]).astype(np.int8)
+    rounded: NDArray[np.int8] = np.rint(array / steps[:, None]).astype(np.int8)
+    return rounded
 
 
 def dequantise(stored: Mapping[str, NDArray[Any]]) -> Weights:

@@ -36,7 +36,7 @@ class Tokenizer:
             tokenizer.no_truncation()
         self._tokenizer = tokenizer
         self._first, self._separator = tokenizer.encode("").ids
-        self._ending = (self._separator,)
+        self._ending: tuple[int, ...] = (self._separator,)
         if hypothesis:
             self._ending = (self._separator, *self._encode(hypothesis), self._separator)
 

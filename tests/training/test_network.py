@@ -1,0 +1,67 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+pytest.importorskip("torch")
+pytest.importorskip("onnx")
+
+from biaseval.judges.local.classifier import Classifier
+from biaseval.judges.local.manifest import Base, digest
+from biaseval.training import fitting
+from biaseval.training.encoder import Encoder
+from biaseval.training.examples import make_examples
+from biaseval.training.fitting import fit, predict
+from biaseval.training.folders import open_judge, save_judge
+from biaseval.training.network import Network
+
+
+def network_from(folder, base=None):
+    return Network(Encoder.pretrained(folder, base).with_categories(["accent"]))
+
+
+@pytest.mark.parametrize("kind", ["bert", "deberta-v2"])
+def test_a_saved_judge_computes_what_was_trained(checkpoint, accents, kind, monkeypatch):
+    folder, base = checkpoint(kind), None
+    if kind != "bert":
+        monkeypatch.setenv("BIASEVAL_LOCAL_BASE", str(folder))
+        sha256 = digest(folder / "model.safetensors")
+        base = Base(repository="a/b", revision="c", sha256=sha256, hypothesis="It is so.")
+    network = network_from(folder, base)
+    fit(network, make_examples(accents, network.encoder), rate=3e-3, epochs=15, batch_size=8)
+    tokenizer = network.encoder.tokenizer
+    rows = [row for text in accents[:8] for row in tokenizer.rows(text.output, text.output[:9])]
+    rows += tokenizer.rows("so many words " * 40, "and a long context " * 40)
+    trained = predict(network, rows)
+    assert trained[:, 0].std() > 0.3
+
+    judge = Path("judge")
+    classifier = Classifier(judge, save_judge(network, judge))
+    served = np.concatenate([classifier.logits([row]) for row in rows])
+    assert served == pytest.approx(trained, abs=0.1)
+    assert predict(Network(open_judge(judge)), rows) == pytest.approx(trained, abs=0.1)
+
+
+def test_an_interrupted_run_goes_on_to_the_same_weights(checkpoint, accents, monkeypatch):
+    monkeypatch.setattr(fitting, "CHECKPOINT_SECONDS", 0)
+    folder, steps = checkpoint(), []
+
+    def run(checkpoint=None, rate=1e-3, stop_at=None):
+        def on_step(done, total, loss):
+            steps.append(done)
+            if done == stop_at:
+                raise KeyboardInterrupt
+
+        steps.clear()
+        network = network_from(folder)
+        examples = make_examples(accents, network.encoder)
+        fit(network, examples, rate=rate, batch_size=16, checkpoint=checkpoint, on_step=on_step)
+        return {name: weight.tolist() for name, weight in network.learnt().items()}
+
+    unbroken = run()
+    with pytest.raises(KeyboardInterrupt):
+        run(Path("saved.pt"), stop_at=2)
+    assert run(Path("saved.pt")) == unbroken
+    assert steps[0] == 3
+    run(Path("saved.pt"), rate=2e-3)
+    assert steps[0] == 1
