@@ -227,8 +227,8 @@ def prune(
             f"{counted(pruned.runs, 'run')}, {counted(pruned.judgments, 'cached verdict')} and "
             f"{counted(pruned.alerts, 'unsent alert')} from before {before:%Y-%m-%d %H:%M} UTC."
         )
-    if pruned.unjudged:
-        who = ", ".join(map(repr, pruned.waiting_for)) or "a monitor"
-        rows = f"{counted(pruned.unjudged, 'old row')} that {who} has yet to judge"
+    if pruned.needed:
+        who = ", ".join(map(repr, pruned.needed_by)) or "a monitor"
+        rows = f"{counted(pruned.needed, 'old row')} from windows that {who} has yet to judge"
         advice = "Run `biaseval monitor` first, name the tests in use with --tests, or use --force."
         warn(f"That includes {rows}." if force else f"Kept {rows}. {advice}")

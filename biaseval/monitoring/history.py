@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from datetime import timedelta
 from itertools import groupby
 
 from biaseval.errors import StoreError
@@ -15,6 +16,7 @@ from biaseval.store import Store
 from biaseval.store.ledger import Ledger
 
 _MOST_ROWS = 10_000
+_LONG_SILENCE = timedelta(days=1)
 
 
 def stored_windows(store: Store) -> list[Window]:
@@ -36,9 +38,19 @@ def stored_report(store: Store, path: str | os.PathLike[str]) -> None:
     trends, gates = [], []
     for (test, metric), group in groupby(windows, lambda window: (window.test, window.metric)):
         name, series = f"{test} ({metric})" if has_several else test, list(group)
-        trends.append(Trend(name, tuple(map(_point, series)), series[-1].definition.limit))
+        trends.append(Trend(name, _points(series), series[-1].definition.limit))
         gates.append(_gate(name, series))
     write_report(_as_run(rows), path, gates=gates, trend=trends)
+
+
+def _points(series: Sequence[Window]) -> tuple[TrendPoint, ...]:
+    """The silence since an old log ended is left out, or it would squeeze the log to a sliver."""
+    used = [at for at, window in enumerate(series, 1) if window.status != "no_data"]
+    if used:
+        last = series[used[-1] - 1].end
+        if series[-1].end - last > max(last - series[0].start, _LONG_SILENCE):
+            series = series[: used[-1]]
+    return tuple(map(_point, series))
 
 
 def _point(window: Window) -> TrendPoint:

@@ -29,7 +29,7 @@ class Imported:
 
     added: int = 0
     known: int = 0
-    """Already in the store, so not judged again."""
+    """Imported before, so not judged again."""
     errored: int = 0
     """Those of `added` that the judge gave no verdict on. The next import tries them again."""
     future: int = 0
@@ -63,7 +63,7 @@ class Log:
         )
 
     def judge_into(self, store: Store, metric: Metric, runner: Runner) -> Imported:
-        """Rows that the store already has a verdict on are passed over."""
+        """Rows that were imported before are passed over."""
         imported, total = self._survey()
         run_sync(self._judge, Ledger(store), metric, runner, imported, total)
         imported.stopped = runner.stopped
@@ -92,7 +92,7 @@ class Log:
 
         async def jobs() -> AsyncIterator[Job]:
             for index, (key, case, moment) in enumerate(self._keyed(metric.info.name)):
-                if not ledger.has_verdict(key):
+                if not ledger.was_imported(key):
                     keys[index] = key
                     yield Job(index, case, metric, {"index": index, "time": moment})
                     continue

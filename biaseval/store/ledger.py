@@ -69,9 +69,13 @@ class Ledger:
         sql = "SELECT record FROM live_rows ORDER BY time DESC, id DESC LIMIT ?"
         return [Row.model_validate_json(text) for (text,) in self.database.query(sql, limit)[::-1]]
 
-    def has_verdict(self, import_key: str) -> bool:
-        sql = f"SELECT 1 FROM live_rows WHERE import_key = ? AND NOT {_ERRORED}"
-        return bool(self.database.query(sql, import_key))
+    def was_imported(self, import_key: str) -> bool:
+        """Not if it errored, so that it is tried again."""
+        sql = (
+            f"SELECT 1 FROM live_rows WHERE import_key = ? AND NOT {_ERRORED} "
+            "UNION ALL SELECT 1 FROM pruned_imports WHERE import_key = ?"
+        )
+        return bool(self.database.query(sql, import_key, import_key))
 
     async def add_imported(self, import_key: str, row: Row) -> None:
         """It takes the place of an earlier try that errored, under a new id that monitors see."""
@@ -121,15 +125,15 @@ class Series:
 
     def rows(self, start: float, end: float) -> Iterator[Row]:
         sql = (
-            f"SELECT time, id, record FROM live_rows WHERE {METRIC} = ?1 AND time >= ?2 "
-            "AND (time > ?2 OR +id > ?3) AND time < ?4 AND +id <= ?5 ORDER BY time, id LIMIT ?6"
+            f"SELECT time, id, record FROM live_rows WHERE {METRIC} = ? AND time >= ? "
+            "AND time < ? AND (time > ? OR +id > ?) AND +id <= ? ORDER BY time, id LIMIT ?"
         )
-        after = (start, -1)
+        row_id = -1
         while page := self._database.query(
-            sql, self.metric, *after, end, self.last_row, _PAGE_ROWS
+            sql, self.metric, start, end, start, row_id, self.last_row, _PAGE_ROWS
         ):
             yield from (Row.model_validate_json(record) for _, _, record in page)
-            after = page[-1][:2]
+            start, row_id, _ = page[-1]
 
     def late_times(self, position: Position) -> list[float]:
         """Of the rows that were stored after their window was judged, in order."""

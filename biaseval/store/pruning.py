@@ -1,5 +1,6 @@
 """Removes everything old that holds users' text. Windows hold none, and stay."""
 
+import math
 import sqlite3
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from biaseval.store.ledger import METRIC, Ledger
 from biaseval.store.store import Store
 
 _BATCH_ROWS = 2000  # applications that write rows never wait for more than one batch
+_HELD_ROWS = " + ".join(f"json_extract(record, '$.{n}')" for n in ("applied", "errored", "flaky"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,10 +23,10 @@ class Pruned:
     judgments: int
     alerts: int
     """Alerts that no webhook had taken."""
-    unjudged: int
-    """Old rows that a test has yet to judge. They were kept, unless pruning was forced."""
-    waiting_for: tuple[str, ...]
-    """Those tests. Empty if no monitor has run at all."""
+    needed: int
+    """Old rows that a test still needs. They were kept, unless pruning was forced."""
+    needed_by: tuple[str, ...]
+    """Those tests. Empty if no monitor has seen the rows at all."""
 
 
 def prune(
@@ -43,67 +45,69 @@ def prune(
         force: Remove rows that have not been judged, too.
         dry_run: Only count.
     """
-    ledger, cutoff = Ledger(store), before.timestamp()
+    ledger, database, cutoff = Ledger(store), store.database, before.timestamp()
     with ledger.turn():
-        query = store.database.query
-        rows, unjudged, waiting_for = _sort_rows(ledger, cutoff, tests)
-        rows += unjudged if force else []
-        runs = [
-            run_id
-            for run_id, text in query("SELECT id, info FROM runs")
-            if RunInfo.model_validate_json(text).started_at.timestamp() < cutoff
-        ]
-        judgments, alerts = (
-            [key for (key,) in query(f"SELECT rowid FROM {table} WHERE created_at < ?", cutoff)]
-            for table in ("judgments", "alerts")
-        )
+        rows: list[int] = []
+        needed, needed_by = 0, set()
+        for metric in ledger.metrics():
+            needs = _needs(database, metric, tests)
+            safe = min([cutoff, *needs.values()]) if needs else -math.inf
+            sql = f"SELECT id, time FROM live_rows WHERE {METRIC} = ? AND time < ? ORDER BY time"
+            old = database.query(sql, metric, cutoff)
+            needed += sum(moment >= safe for _, moment in old)
+            needed_by |= {test for test, since in needs.items() if old and old[-1][1] >= since}
+            until = cutoff if force else safe
+            rows += [row_id for row_id, moment in old if moment < until]
+            if not dry_run:  # a late row must not be taken for all that its window held
+                sql = "UPDATE windows SET pruned = 1 WHERE metric = ? AND start < ? AND NOT pruned"
+                database.query(f"{sql} AND {_HELD_ROWS}", metric, until)
+        doomed = {"live_rows": rows, "runs": _old_runs(database, cutoff)}
+        for table in ("judgments", "alerts"):
+            found = database.query(f"SELECT rowid FROM {table} WHERE created_at < ?", cutoff)
+            doomed[table] = [key for (key,) in found]
         if not dry_run:
-            query("PRAGMA secure_delete = ON")  # else the text would stay in the file's free pages
-            _seal_windows(store.database, cutoff)
-            for table, keys in (("live_rows", rows), ("judgments", judgments), ("alerts", alerts)):
-                for start in range(0, len(keys), _BATCH_ROWS):
-                    store.database.run(partial(_delete, table, keys[start : start + _BATCH_ROWS]))
-            for run_id in runs:
-                store.delete_run(run_id)
-            query("PRAGMA wal_checkpoint(TRUNCATE)")
-    return Pruned(len(rows), len(runs), len(judgments), len(alerts), len(unjudged), waiting_for)
+            _remove(database, doomed)
+    _, runs, judgments, alerts = map(len, doomed.values())
+    return Pruned(len(rows), runs, judgments, alerts, needed, tuple(sorted(needed_by)))
 
 
-def _sort_rows(
-    ledger: Ledger, cutoff: float, tests: Collection[str] | None
-) -> tuple[list[int], list[int], tuple[str, ...]]:
-    """The ids of old rows that are judged, of those that are not, and the tests that are behind."""
-    judged: list[int] = []
-    unjudged: list[int] = []
-    behind: set[str] = set()
-    query = ledger.database.query
-    for metric in ledger.metrics():
-        sql = "SELECT test, judged_until, last_row FROM monitors WHERE metric = ?"
-        positions = {test: (until, last) for test, until, last in query(sql, metric)}
-        if tests is not None:
-            positions = {test: positions.get(test, (0, 0)) for test in tests}
-        sql = f"SELECT id, time FROM live_rows WHERE {METRIC} = ? AND time < ?"
-        for row_id, moment in query(sql, metric, cutoff):
-            waiting = [
-                test
-                for test, (until, last) in positions.items()
-                if moment >= until or row_id > last
-            ]
-            behind.update(waiting)
-            (unjudged if waiting or not positions else judged).append(row_id)
-    return judged, unjudged, tuple(sorted(behind))
+def _needs(database: Database, metric: str, tests: Collection[str] | None) -> dict[str, float]:
+    """For each test, the start of the oldest window that it has yet to judge, or judge again."""
+    needs = {}
+    sql = "SELECT test, judged_until, last_row FROM monitors WHERE metric = ?"
+    for test, judged_until, last_row in database.query(sql, metric):
+        sql = f"SELECT min(time) FROM live_rows NOT INDEXED WHERE id > ? AND {METRIC} = ?"
+        [(unseen,)] = database.query(sql, last_row, metric)
+        needs[test] = judged_until
+        if unseen is not None and unseen < judged_until:
+            sql = "SELECT max(start) FROM windows WHERE test = ? AND metric = ? AND start <= ?"
+            needs[test] = database.query(sql, test, metric, unseen)[0][0] or unseen
+    return needs if tests is None else {test: needs.get(test, -math.inf) for test in tests}
 
 
-def _seal_windows(database: Database, cutoff: float) -> None:
-    """A late row must not be taken for all that a window held. Empty ones have nothing to lose."""
-    held_rows = " + ".join(
-        f"json_extract(record, '$.{count}')" for count in ("applied", "errored", "flaky")
-    )
-    database.query(
-        f"UPDATE windows SET pruned = 1 WHERE start < ? AND NOT pruned AND {held_rows}", cutoff
-    )
+def _old_runs(database: Database, cutoff: float) -> list[int]:
+    return [
+        run_id
+        for run_id, text in database.query("SELECT id, info FROM runs")
+        if RunInfo.model_validate_json(text).started_at.timestamp() < cutoff
+    ]
 
 
-def _delete(table: str, keys: list[int], connection: sqlite3.Connection) -> None:
+def _remove(database: Database, doomed: dict[str, list[int]]) -> None:
+    database.query("PRAGMA secure_delete = ON")  # else the text would stay in free pages
+    for table, keys in doomed.items():
+        size = 1 if table == "runs" else _BATCH_ROWS  # a run takes its rows with it
+        for start in range(0, len(keys), size):
+            database.run(partial(_delete, table, [(key,) for key in keys[start : start + size]]))
+    database.query("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+def _delete(table: str, keys: list[tuple[int]], connection: sqlite3.Connection) -> None:
     connection.execute("BEGIN IMMEDIATE")
-    connection.executemany(f"DELETE FROM {table} WHERE rowid = ?", [(key,) for key in keys])
+    if table == "live_rows":
+        connection.executemany(
+            "INSERT OR IGNORE INTO pruned_imports "
+            "SELECT import_key FROM live_rows WHERE id = ? AND import_key IS NOT NULL",
+            keys,
+        )
+    connection.executemany(f"DELETE FROM {table} WHERE rowid = ?", keys)

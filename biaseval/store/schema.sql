@@ -33,6 +33,10 @@ CREATE INDEX live_rows_by_metric ON live_rows (json_extract(record, '$.metric'),
 
 CREATE UNIQUE INDEX live_rows_by_import_key ON live_rows (import_key) WHERE import_key IS NOT NULL;
 
+CREATE TABLE pruned_imports (    -- so that importing a log again does not bring its old rows back
+    import_key TEXT PRIMARY KEY
+) WITHOUT ROWID;
+
 CREATE TABLE monitors (
     test TEXT NOT NULL,          -- its name in the test file
     metric TEXT NOT NULL,
