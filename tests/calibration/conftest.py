@@ -1,0 +1,1 @@
+from support.browser import browser, visit  # noqa: F401 - fixtures
