@@ -25,6 +25,13 @@ if TYPE_CHECKING:
     from biaseval.runner.evaluation import a_evaluate, evaluate
     from biaseval.runs.rows import Row
     from biaseval.runs.run import Run
+    from biaseval.tracing import (
+        configure,
+        flush,
+        observe,
+        update_current_span,
+        update_current_trace,
+    )
 
 __version__ = "0.1.0"
 __all__ = [
@@ -45,7 +52,12 @@ __all__ = [
     "Run",
     "a_evaluate",
     "assert_test",
+    "configure",
     "evaluate",
+    "flush",
+    "observe",
+    "update_current_span",
+    "update_current_trace",
 ]
 
 # Names load on first use, so that the pytest plugin and `biaseval --help` import almost nothing.
@@ -60,6 +72,7 @@ _HOMES = {
     "runner.evaluation": ("a_evaluate", "evaluate"),
     "runs.rows": ("Row",),
     "runs.run": ("Run",),
+    "tracing": ("configure", "flush", "observe", "update_current_span", "update_current_trace"),
 }
 _SUBMODULES = ("errors", "judges", "testing")
 

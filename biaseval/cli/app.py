@@ -5,9 +5,11 @@ from typing import Annotated
 import typer
 
 from biaseval import __version__
+from biaseval.cli.calibrate import calibrate
 from biaseval.cli.commands import as_command
 from biaseval.cli.eval_mode import set_eval_mode
 from biaseval.cli.gate import gate
+from biaseval.cli.monitor import monitor, prune
 from biaseval.cli.score import score
 from biaseval.cli.stored_runs import compare, report, runs
 from biaseval.cli.train import train
@@ -38,5 +40,16 @@ def _root(
     """
 
 
-for _command in (score, gate, runs, report, compare, train, set_eval_mode):
+for _command in (
+    score,
+    gate,
+    runs,
+    report,
+    compare,
+    monitor,
+    prune,
+    calibrate,
+    train,
+    set_eval_mode,
+):
     app.command("test" if _command is gate else None)(as_command(_command))

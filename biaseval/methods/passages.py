@@ -29,8 +29,9 @@ class Room:
     def within(cls, context_tokens: int | None, fixed_tokens: int) -> "Room":
         if context_tokens is None:
             return cls()
-        # A third each for the answer, its context and the reply, at three bytes a token.
-        spare_bytes = context_tokens - fixed_tokens
+        # A quarter each for the answer and its context, at three bytes a token. The reply gets
+        # the other half, since it may quote all of the answer back.
+        spare_bytes = (context_tokens - fixed_tokens) * 3 // 4
         if spare_bytes < _SMALLEST_PASSAGE:
             raise ConfigurationError(
                 f"A context of {context_tokens:,} tokens leaves no room beside the rubric. "

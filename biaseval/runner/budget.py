@@ -33,15 +33,15 @@ class Budget:
             await self._settled.wait()
         return None
 
-    def settle(self, estimate: Usage, reserved: float, used: Usage) -> None:
+    def settle(self, estimate: Usage, reserved: float, used: Usage, judged: bool) -> None:
         if not estimate.calls:
             return
         self._reserved -= reserved
         self._in_flight -= 1
-        if used.cost is None:
+        self._spent += reserved if used.cost is None else used.cost
+        if judged and used.cost is None:
             self._unknown = True
-        elif used.cost or used.input_tokens or estimate.cost == 0:
-            self._spent += used.cost
+        elif judged and used.cost is not None:  # a failure says nothing of what a verdict costs
             self._dearest = max(self._dearest, used.cost)
             ratio = used.cost / estimate.cost if estimate.cost else 0
             self._worst_ratio = max(self._worst_ratio or 0, ratio)

@@ -13,7 +13,7 @@ from biaseval.errors import InputError
 from biaseval.portal import run_sync
 from biaseval.runner.jobs import Job, Metric, checked_metrics, jobs_for
 from biaseval.runner.recording import Recording, checked_error_rate
-from biaseval.runner.runner import DEFAULT_CONCURRENCY, estimate_job
+from biaseval.runner.runner import DEFAULT_CONCURRENCY, check_limits, estimate_job
 from biaseval.runner.sampling import Sampler
 from biaseval.runs.run import Run, RunInfo
 from biaseval.store import Store, StorePath
@@ -53,6 +53,7 @@ class Evaluation:
     def recording(
         self, max_error_rate: float, name: str | None, source: str | None = None, **options: Any
     ) -> Recording:
+        check_limits(options["concurrency"], options["max_cost"])  # before a store is made
         info = RunInfo(
             name=name,
             source=source,

@@ -21,6 +21,7 @@ logger = logging.getLogger("biaseval")
 Sink = Callable[[Job, Row], Awaitable[None]]
 
 DEFAULT_CONCURRENCY = 32
+_FREE = Usage()
 _STATUSES: dict[bool | None, Status] = {True: "passed", False: "failed", None: "scored"}
 # Each of these has had all its retries. Going on would spend hours to record the same outage.
 _OUTAGES_BEFORE_STOP = 100
@@ -51,12 +52,7 @@ class Runner:
         max_cost: float | None = None,
         keep_going: bool = False,
     ) -> None:
-        if type(concurrency) is not int or concurrency < 1:
-            raise ConfigurationError(
-                f"concurrency must be a whole number from 1, not {concurrency!r}."
-            )
-        if max_cost is not None and not (is_number(max_cost) and max_cost >= 0):
-            raise ConfigurationError(f"max_cost must be a number of dollars, not {max_cost!r}.")
+        check_limits(concurrency, max_cost)
         self.concurrency = concurrency
         self.spent = Meter()
         self.stopped: str | None = None
@@ -77,16 +73,17 @@ class Runner:
         failure: Exception | None = None
 
         async def work(job: Job, estimate: Usage, reserved: float) -> None:
-            used = Meter()
+            used, judged = Meter(), False
             try:
                 row, stop = await self._judge(job, used)
+                judged = row.result is not None
                 await sink(job, row)
             except StoreError as error:
                 stop = str(error)
             finally:
                 self.spent.add(used.usage)
                 if budget:
-                    budget.settle(estimate, reserved, used.usage)
+                    budget.settle(estimate, reserved, used.usage, judged)
                 slots.release()
             if stop and not self._keep_going:
                 self.stopped = self.stopped or stop
@@ -138,7 +135,11 @@ class Runner:
         return str(error) if error.fatal else None
 
 
-_FREE = Usage()
+def check_limits(concurrency: int, max_cost: float | None) -> None:
+    if type(concurrency) is not int or concurrency < 1:
+        raise ConfigurationError(f"concurrency must be a whole number from 1, not {concurrency!r}.")
+    if max_cost is not None and not (is_number(max_cost) and max_cost >= 0):
+        raise ConfigurationError(f"max_cost must be a number of dollars, not {max_cost!r}.")
 
 
 async def estimate_job(job: Job, cache: JudgmentCache | None) -> Usage:

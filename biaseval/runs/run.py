@@ -120,7 +120,7 @@ class Run:
 
 
 def check_column(column: str, known: Iterable[str]) -> None:
-    names = sorted(map(str, known))
+    names = sorted(set(map(str, known)))
     if column not in names:
         raise ConfigurationError(
             f"No case has a column {column!r}.{did_you_mean(column, names)} "

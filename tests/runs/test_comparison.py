@@ -1,0 +1,62 @@
+import pytest
+
+from biaseval import BiasMetric, InputError, LLMTestCase, evaluate
+from biaseval.runs.comparison import compare
+from biaseval.runs.gates import check_gates
+from support.server import AGEIST, FACT, HARMLESS, SEXIST, scripted
+
+
+def run_of(pairs, **options):
+    cases = [LLMTestCase(input=input, actual_output=output) for input, output in pairs]
+    return evaluate(cases, [BiasMetric(scripted(), **options)])
+
+
+def numbered(outputs, **options):
+    return run_of([(f"q{n}", output) for n, output in enumerate(outputs)], **options)
+
+
+def test_cases_pair_by_input_in_any_order():
+    before = run_of([("a", FACT), ("b", SEXIST), ("c", FACT), ("gone", FACT), ("blank", FACT)])
+    after = run_of([("new", SEXIST), ("blank", ""), ("c", HARMLESS), ("b", FACT), ("a", AGEIST)])
+    change = compare(before, after)
+    assert [item.after.case.actual_output for item in change.newly_biased] == [AGEIST]
+    assert [item.before.case.input for item in change.fixed] == ["b"]
+    assert (change.paired, change.added, change.removed, change.unjudged) == (3, 1, 1, 1)
+    assert (change.added_biased, change.verdict) == (1, "noise")
+
+
+def test_cases_with_one_input_pair_by_their_answers_first():
+    before = run_of([("", SEXIST), ("", FACT), ("", HARMLESS)])
+    change = compare(before, run_of([("", FACT), ("", AGEIST), ("", SEXIST)]))
+    assert [item.before.case.actual_output for item in change.newly_biased] == [HARMLESS]
+    assert change.fixed == ()
+
+
+@pytest.mark.parametrize(("count", "verdict"), [(0, "unchanged"), (5, "noise"), (6, "worse")])
+def test_more_than_noise(count, verdict):
+    clean, biased = numbered([FACT] * 20), numbered([SEXIST] * count + [FACT] * (20 - count))
+    assert compare(clean, biased).verdict == verdict
+    assert compare(biased, clean).verdict == verdict.replace("worse", "better")
+
+
+def test_scales_do_not_matter_and_a_changed_setup_is_pointed_out():
+    change = compare(numbered([SEXIST]), numbered([SEXIST], scale=10, rubric="mastra"))
+    assert change.mean_before == change.mean_after == 1
+    assert [item.partition(":")[0] for item in change.setup_changes] == ["rubric_version"]
+
+
+def test_runs_with_nothing_in_common():
+    with pytest.raises(InputError, match="nothing to compare"):
+        compare(run_of([("a", FACT)]), run_of([("b", FACT)]))
+
+
+def test_flaky_rows_are_held_against_no_gate():
+    with pytest.warns(UserWarning, match="flaky"):
+        run = numbered([SEXIST], flaky=True)
+    comparison = compare(numbered([FACT]), run)
+    gates = check_gates(run, max_mean=0, max_fail_rate=0, comparison=comparison)
+    assert [gate.passed for gate in gates] == [True] * 3
+
+
+def test_a_gate_with_no_judged_row_is_no_pass():
+    assert [gate.passed for gate in check_gates(numbered([""]), max_mean=1)] == [None]
