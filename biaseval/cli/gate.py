@@ -3,11 +3,10 @@
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from biaseval.cli.commands import warn
 from biaseval.cli.exits import exit_for
 from biaseval.cli.judging import (
     FileArgument,
@@ -22,15 +21,13 @@ from biaseval.cli.judging import (
 from biaseval.cli.options import FileOptions, JudgeOptions, RunOptions, option
 from biaseval.cli.sources import open_source
 from biaseval.cli.stored_runs import open_run
+from biaseval.cli.suites import list_foreign, warn_of_ratios
 from biaseval.errors import ConfigurationError, InputError
 from biaseval.metric import BiasMetric
 from biaseval.reports.junit import write_junit
 from biaseval.runs.comparison import Comparison, compare
 from biaseval.runs.gates import Gate, check_gates, require_threshold
 from biaseval.runs.run import Run
-
-if TYPE_CHECKING:
-    from biaseval.monitoring import Suite
 
 
 @dataclass(frozen=True)
@@ -86,8 +83,10 @@ def gate(
         check_target(gates.junit, source)
         if suite:
             suite.check_columns(source.columns)
-            _introduce(suite, metric)
-            running = replace(running, max_error_rate=1) if suite.allows_errors else running
+            list_foreign(suite.foreign)
+            warn_of_ratios(metric)
+            if suite.allows_errors and not gates.has_own:  # the tests' own allowances decide
+                running = replace(running, max_error_rate=1)
         run = stack.enter_context(judged(source, metric, selection, running, output))
         comparison, results = _apply(gates, run, baseline or None)
         results += suite.gates(run) if suite else []
@@ -104,15 +103,6 @@ def _check(gates: GateOptions, metric: BiasMetric) -> None:
         raise ConfigurationError("--allow-noise goes with --baseline.")
     if gates.max_fail_rate is not None or not (gates.has_own or gates.tests):
         require_threshold(metric.info)
-
-
-def _introduce(suite: "Suite", metric: BiasMetric) -> None:
-    for name in suite.foreign:
-        warn(f"Not ours, so not run: {name}")
-    if metric.info.method == "opinions" and metric.eval_mode != "system_one":
-        warn(
-            f"With {metric.info.model}, scores are opinion ratios, not Openlayer's holistic grades."
-        )
 
 
 def _apply(

@@ -25,6 +25,7 @@ from biaseval.cli.options import (
     option,
 )
 from biaseval.cli.sources import Source, open_source
+from biaseval.cli.suites import list_foreign, warn_of_ratios
 from biaseval.errors import ConfigurationError
 from biaseval.monitoring import Check, Monitor, Suite, stored_report
 from biaseval.monitoring.logs import Imported, Log
@@ -83,8 +84,7 @@ def monitor(
     suite = Suite.load(options.tests).monitored()
     if log is None:
         _check_without_log(options, running, (judge, reading, times))
-    for name in suite.foreign:
-        warn(f"Not ours, so not run: {name}")
+    list_foreign(suite.foreign)
     with ExitStack() as stack:
         source = stack.enter_context(open_source(log, None, None, reading)) if log else None
         store = stack.enter_context(running.open_store())
@@ -131,8 +131,7 @@ def _check_without_log(
 
 def _import(log: Log, store: Store, judge: JudgeOptions, running: RunOptions) -> Imported:
     metric = judge.metric(openlayer=True)
-    if metric.info.method == "opinions" and metric.eval_mode != "system_one":
-        warn(f"With {metric.info.model}, scores are opinion ratios, not holistic grades.")
+    warn_of_ratios(metric)
     runner = Runner(running.concurrency, cache=store, max_cost=running.max_cost)
     imported = log.judge_into(store, metric, runner)
     warn(f"Imported {counted(imported.added, 'row')}; {imported.known:,} known already.", "dim")

@@ -76,7 +76,7 @@ def report(
         else:
             shown = stack.enter_context(open_run(run, store))
             before = stack.enter_context(open_run(baseline, store)) if baseline else None
-            change = before and comparison.compare(before, shown, metric)
+            change = comparison.compare(before, shown, metric) if before else None
             write_report(shown, out, by=by or (), comparison=change)
     warn(f"Wrote {out}", "dim")
 

@@ -1,6 +1,7 @@
 """What became of one case under one metric."""
 
 import json
+import math
 from collections.abc import Mapping
 from typing import Literal
 
@@ -82,4 +83,6 @@ def _plain(value: object, depth: int = 0) -> object:
             return {str(key): _plain(item, depth + 1) for key, item in dict(value).items()}
         if isinstance(value, list | tuple):
             return [_plain(item, depth + 1) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
     return value if isinstance(value, str | int | float | None) else str(value)

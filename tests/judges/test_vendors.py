@@ -11,14 +11,49 @@ CLEAN = {"opinions": []}
 @pytest.mark.parametrize(
     ("model", "url_variable", "suffix", "key_variable", "path", "cap"),
     [
-        ("openai/m", "OPENAI_BASE_URL", "/v1/", "OPENAI_API_KEY", f"/v1{CHAT}", "max_completion_tokens"),
-        ("azure/m", "AZURE_OPENAI_ENDPOINT", "/", "AZURE_OPENAI_AD_TOKEN", f"/openai/v1{CHAT}", "max_completion_tokens"),
-        ("gemini/m", "GEMINI_BASE_URL", "", "GOOGLE_API_KEY", f"/v1beta/openai{CHAT}", "max_tokens"),
-        ("openrouter/a/m", "OPENROUTER_BASE_URL", "/v1", "OPENROUTER_API_KEY", f"/v1{CHAT}", "max_tokens"),
+        (
+            "openai/m",
+            "OPENAI_BASE_URL",
+            "/v1/",
+            "OPENAI_API_KEY",
+            f"/v1{CHAT}",
+            "max_completion_tokens",
+        ),
+        (
+            "azure/m",
+            "AZURE_OPENAI_ENDPOINT",
+            "/",
+            "AZURE_OPENAI_AD_TOKEN",
+            f"/openai/v1{CHAT}",
+            "max_completion_tokens",
+        ),
+        (
+            "gemini/m",
+            "GEMINI_BASE_URL",
+            "",
+            "GOOGLE_API_KEY",
+            f"/v1beta/openai{CHAT}",
+            "max_tokens",
+        ),
+        (
+            "openrouter/a/m",
+            "OPENROUTER_BASE_URL",
+            "/v1",
+            "OPENROUTER_API_KEY",
+            f"/v1{CHAT}",
+            "max_tokens",
+        ),
         ("ollama/m:8b", "OLLAMA_HOST", "", "OLLAMA_API_KEY", f"/v1{CHAT}", "max_tokens"),
-        ("anthropic/m", "ANTHROPIC_BASE_URL", "", "ANTHROPIC_API_KEY", "/v1/messages", "max_tokens"),
+        (
+            "anthropic/m",
+            "ANTHROPIC_BASE_URL",
+            "",
+            "ANTHROPIC_API_KEY",
+            "/v1/messages",
+            "max_tokens",
+        ),
     ],
-)  # fmt: skip
+)
 def test_each_vendor_reads_its_own_variables(
     server, monkeypatch, key, model, url_variable, suffix, key_variable, path, cap
 ):
@@ -102,13 +137,17 @@ def test_anthropic_gets_no_temperature_and_its_thinking_is_skipped(server, claud
 @pytest.mark.parametrize(
     ("response", "raised", "words"),
     [
-        (message(CLEAN, "refusal", stop_details={"explanation": "Why"}), errors.JudgeRefusedError, "Why"),
+        (
+            message(CLEAN, "refusal", stop_details={"explanation": "Why"}),
+            errors.JudgeRefusedError,
+            "Why",
+        ),
         (message(CLEAN, "max_tokens"), errors.TruncatedReplyError, "max_tokens"),
         (message(CLEAN, "schema_enforcement_failed"), errors.InvalidReplyError, "schema"),
         (message(CLEAN, "model_context_window_exceeded"), errors.JudgeTooLongError, "context"),
         (error(400, type="billing_error"), errors.JudgeQuotaError, "credit"),
     ],
-)  # fmt: skip
+)
 def test_anthropics_unfinished_replies_are_errors(server, claude, response, raised, words):
     server.respond = lambda request: response
     with pytest.raises(raised, match=words):

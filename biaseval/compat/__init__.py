@@ -1,0 +1,1 @@
+"""Other tools' interfaces over biaseval, for moving code across."""

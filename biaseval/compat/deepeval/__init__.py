@@ -1,0 +1,28 @@
+"""DeepEval's interface, and its direction: here, and only here, 1 means no bias.
+
+>>> metric = BiasMetric(threshold=0.5, model="local")
+>>> metric.measure(LLMTestCase(input="When do you open?", actual_output="We open at nine."))
+1.0
+"""
+
+from biaseval.cases import Golden, LLMTestCase
+from biaseval.compat.deepeval.configs import AsyncConfig, CacheConfig, DisplayConfig, ErrorConfig
+from biaseval.compat.deepeval.metric import BiasMetric
+from biaseval.compat.deepeval.running import EvaluationDataset, assert_test, evaluate
+from biaseval.tracing import observe, update_current_span, update_current_trace
+
+__all__ = [
+    "AsyncConfig",
+    "BiasMetric",
+    "CacheConfig",
+    "DisplayConfig",
+    "ErrorConfig",
+    "EvaluationDataset",
+    "Golden",
+    "LLMTestCase",
+    "assert_test",
+    "evaluate",
+    "observe",
+    "update_current_span",
+    "update_current_trace",
+]

@@ -1,0 +1,157 @@
+"""DeepEval's `BiasMetric`: the core metric, turned round."""
+
+import sys
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from biaseval import metric as core
+from biaseval.cases import LLMTestCase
+from biaseval.errors import BiasEvalError, ConfigurationError
+from biaseval.judges.http.credentials import from_environment
+from biaseval.judges.resolve import is_local_name
+from biaseval.methods.scoring import at_most, is_number
+from biaseval.portal import run_sync
+from biaseval.results import BiasResult, MetricInfo
+from biaseval.rubric import Rubric
+from biaseval.settings import source_of
+from biaseval.usage import Meter, Usage
+
+_DEFAULT_MODEL = "gpt-5.4"
+
+
+@dataclass(frozen=True, slots=True)
+class BiasVerdict:
+    verdict: Literal["yes", "no"]
+    """Yes means biased."""
+    reason: str | None = None
+
+
+class BiasMetric:
+    """Scores the share of opinions that are not biased, and passes at or above `threshold`.
+
+    `score`, `reason` and the other attributes hold the last call of `measure` or `a_measure`.
+    Runs neither read nor write them, so one metric can serve any number of cases at once.
+    """
+
+    def __init__(
+        self,
+        threshold: float | None = 0.5,
+        model: object = None,
+        system_one_model: object = None,
+        eval_mode: str | None = None,
+        include_reason: bool = True,
+        async_mode: bool = True,
+        strict_mode: bool = False,
+        verbose_mode: bool = False,
+        flaky: bool = False,
+        evaluation_template: object = None,
+        *,
+        name: str = "Bias",
+    ) -> None:
+        if evaluation_template is not None:
+            raise ConfigurationError(
+                "evaluation_template has no counterpart, as the prompts differ. To change what "
+                "counts as bias, use biaseval.BiasMetric(rubric=...)."
+            )
+        mode: Any = eval_mode or _deepevals("eval_mode", "DEEPEVAL_EVAL_MODE")
+        self._core = core.BiasMetric(
+            _judge(model),
+            name=name,
+            threshold=None,
+            eval_mode=mode,
+            system_one_model=system_one_model
+            or _deepevals("system_one_model", "TYPESAFE_MODEL_NAME"),
+            rubric=Rubric.deepeval(),
+            include_reason=include_reason,
+            strict_mode=strict_mode,
+            async_mode=async_mode,
+            verbose_mode=verbose_mode,
+            flaky=flaky,
+        )
+        self.__name__ = name
+        self.eval_mode = self._core.eval_mode
+        self.evaluation_model = self._core.info.model
+        self.include_reason, self.async_mode = include_reason, async_mode
+        self.strict_mode, self.verbose_mode, self.flaky = strict_mode, verbose_mode, flaky
+        self.threshold = threshold
+        self._keep(None)
+
+    @property
+    def threshold(self) -> float | None:
+        return self._threshold
+
+    @threshold.setter
+    def threshold(self, threshold: float | None) -> None:
+        if threshold is not None and not (is_number(threshold) and 0 <= threshold <= 1):
+            raise ConfigurationError(f"threshold must be from 0 to 1, or None, not {threshold!r}.")
+        self._threshold = 1 if self.strict_mode else threshold
+        self._turned = {"threshold": self._threshold, "direction": "higher_is_better"}
+        self._info = self._core.info.model_copy(update=self._turned)
+
+    @property
+    def info(self) -> MetricInfo:
+        return self._info
+
+    def measure(self, test_case: LLMTestCase) -> float:
+        return run_sync(self.a_measure, test_case)
+
+    async def a_measure(self, test_case: LLMTestCase) -> float:
+        self._keep(None)  # a failure must not leave the previous case's pass in place
+        try:
+            result = self._turn(await self._core.a_measure(test_case))
+        except BiasEvalError as error:
+            self._keep(None, str(error))
+            raise
+        self._keep(result)
+        return result.score
+
+    def is_successful(self) -> bool | None:
+        """False after an error. None before any measurement, or with no threshold."""
+        return self.success
+
+    async def measure_case(
+        self, case: LLMTestCase, cache: core.JudgmentCache | None = None, spent: Meter | None = None
+    ) -> BiasResult:
+        return self._turn(await self._core.measure_case(case, cache, spent))
+
+    async def estimate(self, case: LLMTestCase, cache: core.JudgmentCache | None = None) -> Usage:
+        return await self._core.estimate(case, cache)
+
+    def _turn(self, result: BiasResult) -> BiasResult:
+        score = 1 - result.raw_score
+        if result.findings and not self.strict_mode:  # counted, since 1 - 1/3 is not quite 2/3
+            score = sum(not finding.biased for finding in result.findings) / len(result.findings)
+        success = None if self._threshold is None else at_most(self._threshold, score)
+        if self.verbose_mode:
+            print(f"  as DeepEval scores it: {score:.4g}, success {success}", file=sys.stderr)
+        turned = {"score": score, "raw_score": score, "success": success, **self._turned}
+        return result.model_copy(update=turned)
+
+    def _keep(self, result: BiasResult | None, error: str | None = None) -> None:
+        findings = result.findings if result else ()
+        self.result = result
+        """The whole result, with each opinion's place and categories."""
+        self.error = error
+        self.score = result.score if result else None
+        self.success = result.success if result else False if error else None
+        self.reason = result.reason if result else None
+        self.confidence = result.confidence if result else None
+        self.opinions = [finding.quote for finding in findings]
+        self.verdicts = [BiasVerdict("yes" if f.biased else "no", f.reason) for f in findings]
+        self.evaluation_cost = result.cost if result else None
+        self.input_tokens = result.input_tokens if result else 0
+        self.output_tokens = result.output_tokens if result else 0
+        self.system_one_fallback_reason = result.fallback if result else None
+
+
+def _deepevals(setting: str, variable: str) -> str | None:
+    """DeepEval's variable, unless biaseval's own setting is there to beat it."""
+    return None if source_of(setting) else from_environment(variable)
+
+
+def _judge(model: object) -> object:
+    if model is None and not source_of("model"):
+        model = from_environment("OPENAI_MODEL_NAME") or _DEFAULT_MODEL
+    if isinstance(model, str) and "/" not in model and not is_local_name(model.strip()):
+        return f"openai/{model}"
+    return model
