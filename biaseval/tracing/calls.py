@@ -13,7 +13,7 @@ from biaseval.otel import attributes
 from biaseval.otel.provider import application_tracer
 from biaseval.tracing.answers import Answer, Listener
 from biaseval.tracing.dispatch import dispatch
-from biaseval.tracing.drafts import Draft, Metrics, build_case, wants_steps
+from biaseval.tracing.drafts import Draft, Metrics, build_case, wants_steps, without
 from biaseval.tracing.faults import Contained
 from biaseval.tracing.session import current_turn
 from biaseval.tracing.telemetry import record_error, record_text
@@ -81,8 +81,9 @@ class Call:
         return call is other
 
     def add_chunk(self, chunk: object) -> None:
-        # Past the limit the answer is an errored row, however much more of it is kept.
-        if not (self.is_judged or self.gives_steps) or self._length > MAX_OUTPUT_CHARACTERS:
+        if self.ended or not (self.is_judged or self.gives_steps):
+            return
+        if self._length > MAX_OUTPUT_CHARACTERS:  # an errored row, however much more is kept
             return
         if self._chunks is None:
             self._chunks = []
@@ -92,6 +93,11 @@ class Call:
             if text := chunk_text(chunk):
                 self._chunks.append(text)
                 self._length += len(text)
+
+    def drop_chunks(self) -> None:
+        if self._chunks is not None and self.trace.turn:
+            self.trace.turn.session.streams.discard(self.abandon)
+        self._chunks, self._length = None, 0
 
     def abandon(self) -> None:
         self.end(error=GeneratorExit())
@@ -120,20 +126,22 @@ class Call:
         for answer, metrics in answers:
             with Contained("queue an answer"):
                 dispatch(answer, metrics, self.trace.turn, self.trace.draw)
-        if self._chunks is not None and self.trace.turn:
-            self.trace.turn.session.streams.discard(self.abandon)
+        self.drop_chunks()
 
     def _fields(self, value: object) -> dict[str, Any]:
         fields = dict(self.draft.fields) if self.draft else {}
         if self.is_judged and self.input is not None:
             fields.setdefault("input", self.input)
         if (self.is_judged or self.gives_steps) and "actual_output" not in fields:
-            fields["actual_output"] = self.streamed or answer_in(value)
+            with _reading:  # a value that can't be read is still a skipped row
+                fields["actual_output"] = answer_in(value) or self.streamed
         return fields
 
     def _answers(
         self, fields: dict[str, Any], cut_short: bool, answered: bool
     ) -> list[tuple[Answer, Metrics]]:
+        if is_judge_call():
+            return []
         trace, found = self.trace, []
         partial = cut_short and self._chunks is not None
         whole = trace.metrics if self.parent is None else ()
@@ -142,11 +150,9 @@ class Call:
             of_trace = fields | trace.draft.fields
         if self.span is not None and self.span.is_recording():
             self._describe(self.span, fields, of_trace, partial)
-        if is_judge_call():
-            return []
         name = trace.name or self.name
         if of_trace == fields:
-            whole = tuple(metric for metric in whole if metric not in self.metrics)
+            whole = without(whole, self.metrics)
         elif self.metrics and not trace.name:
             name = f"{name} (trace)"
         if whole and trace.turn and "input" not in of_trace:
@@ -184,7 +190,7 @@ def is_failure(error: BaseException) -> bool:
 
 current_call: ContextVar[Call | None] = ContextVar("biaseval_call", default=None)
 
-finders: set[Callable[[], Call | None]] = set()
+finders: list[Callable[[], Call | None]] = []
 """Each gives the call that a framework is in, for frameworks whose hooks can't set a variable."""
 
 

@@ -29,6 +29,11 @@ def optional_metrics(metrics: Iterable[Metric] | None) -> Metrics:
     return checked_metrics(metrics) if metrics else ()
 
 
+def without(metrics: Metrics, known: Metrics) -> Metrics:
+    """Metrics that are set up alike count as one."""
+    return tuple(item for item in metrics if all(item.info != other.info for other in known))
+
+
 def wants_steps(metrics: Metrics) -> bool:
     return any(metric.info.method == "holistic" for metric in metrics)
 

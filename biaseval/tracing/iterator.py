@@ -88,9 +88,9 @@ class GoldenLoop:
             raise ConfigurationError("Call dataset.evaluate inside the evals_iterator loop.")
         return self._pass.tasks.add(work)
 
-    def _keep(self, run: Run, goldens: int, is_sound: bool) -> None:
+    def _keep(self, run: Run, goldens: int, will_raise: bool) -> None:
         self._run, self._pass, self._by_hand = run, None, None
-        if is_sound:
+        if not will_raise:
             if self._show_summary:
                 print_summary(run, goldens)
             announced(run)

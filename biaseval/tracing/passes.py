@@ -76,6 +76,7 @@ class Pass:
         return True
 
     def _close(self, left_early: bool) -> None:
+        has_caller = not (left_early or self.tasks.when_done)
         self.tasks.when_done = None
         stopped = None
         if left_early:
@@ -85,7 +86,8 @@ class Pass:
         elif self.tasks.cancelled:
             stopped = f"The application had {counted(self.tasks.cancelled, 'task')} cancelled."
         run = self._session.close(stopped)
-        self._keep(run, self._given, self._session.error is None)
+        will_raise = has_caller and self._session.error is not None
+        self._keep(run, self._given, will_raise)
 
     def _raise_any_error(self) -> None:
         if error := self.tasks.error or self._session.error:

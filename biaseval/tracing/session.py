@@ -4,14 +4,14 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from contextvars import Context, ContextVar
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any, cast
 
 from biaseval.cases import Golden
-from biaseval.errors import ConfigurationError
+from biaseval.errors import ConfigurationError, StoreError
 from biaseval.runner.jobs import Job, Metric
 from biaseval.runner.recording import Recording
 from biaseval.runs.rows import Row
@@ -77,9 +77,11 @@ class Session:
 
     def submit(self, turn: Turn, answer: Answer, metrics: Metrics) -> bool:
         """False if the run is over."""
-        if not self.is_open:
+        if not self.is_open:  # before the lock, which a forked child may have inherited locked
             return False
         with self._lock:
+            if self._closed:
+                return False
             for metric in filter(self._admit, metrics):
                 self._answered = True
                 ticket = cast(int, self.backlog.add())
@@ -93,7 +95,8 @@ class Session:
         """Wait for the judges. `stopped` is why some goldens may have no rows."""
         while self.streams:
             self.streams.pop()()
-        self._closed = True
+        with self._lock:
+            self._closed = True
         if not (stopped or self.error or self._answered):
             self.error = ConfigurationError(_NOTHING_JUDGED if self.traced else _NOTHING_TRACED)
         if reason := str(self.error or stopped or ""):
@@ -105,7 +108,8 @@ class Session:
         info = metric.info
         if info.name not in self._known:
             self._known[info.name] = info
-            self._recording.add_metric(info)
+            with suppress(StoreError):  # the row's own write will stop the run, and say why
+                self._recording.add_metric(info)
         if self._known[info.name] != info:
             self.error = ConfigurationError(
                 f"Two different metrics are named {info.name!r}, so their scores would be mixed. "

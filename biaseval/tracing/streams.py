@@ -28,7 +28,7 @@ def relaying(begin: Begin) -> Callable[..., Generator[Any, Any, Any]]:
                 except BaseException as thrown:
                     resume, given = stream.throw, thrown
         except StopIteration as stop:
-            scope.call.end(stop.value)
+            scope.call.end(None if scope.call.streamed else stop.value)
             return stop.value
         except BaseException as error:
             scope.call.end(error=error)

@@ -8,7 +8,7 @@ from typing import ParamSpec, TypeVar, Unpack
 from biaseval.cases import LLMTestCase
 from biaseval.runner.jobs import Metric
 from biaseval.tracing.calls import Call, current_call, framework_call
-from biaseval.tracing.drafts import CaseFields, Draft, Metrics, optional_metrics
+from biaseval.tracing.drafts import CaseFields, Draft, Metrics, optional_metrics, without
 from biaseval.tracing.faults import logger
 
 P = ParamSpec("P")
@@ -98,5 +98,5 @@ def _innermost(caller: str) -> Call | None:
 
 
 def _joined(known: Metrics, more: Iterable[Metric] | None) -> Metrics:
-    added = tuple(metric for metric in optional_metrics(more) if metric not in known)
+    added = without(optional_metrics(more), known)
     return optional_metrics(known + added) if added else known

@@ -6,6 +6,8 @@ Vendors' types are known by their shape, so none is imported. Nothing is ever tu
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from pydantic import BaseModel
+
 from biaseval.text import content_text
 
 ANSWER_KEYS = ("output", "answer", "response", "result", "reply", "text")
@@ -23,7 +25,11 @@ _MAX_DEPTH = 6
 def field(value: object, name: str) -> Any:
     """A key of a mapping or an attribute of an object, or None."""
     try:
-        return value.get(name) if isinstance(value, Mapping) else getattr(value, name, None)
+        if isinstance(value, Mapping):
+            return value.get(name)
+        # Not what `__getattr__` would make up: a proxy or a mock has every attribute, for ever.
+        is_real = hasattr(type(value), name) or name in getattr(value, "__dict__", ())
+        return getattr(value, name, None) if is_real or isinstance(value, BaseModel) else None
     except Exception:  # some replies' `text` raises when there is none
         return None
 
@@ -32,7 +38,8 @@ def role_of(value: object) -> str | None:
     """`"user"`, `"assistant"` or `"other"` for a message, and None for anything else."""
     if isinstance(value, tuple) and len(value) == 2 and isinstance(value[0], str):
         return _ROLES.get(value[0].lower())
-    role = field(value, "role") or field(value, "type")
+    if not isinstance(role := field(value, "role"), str):
+        role = field(value, "type")
     return _ROLES.get(role.lower()) if isinstance(role, str) else None
 
 
@@ -66,11 +73,13 @@ def question_in(value: object) -> str | None:
 def answer_in(value: object, depth: int = 0) -> str | None:
     """The text of a return value, or None if it has none."""
     if isinstance(value, str):
-        return value
+        return str.__str__(value)  # a subclass, such as an enum, may have other ideas
     if value is None or depth > _MAX_DEPTH:
         return None
     if role_of(value):
         return message_text(value)
+    if not isinstance(value, Mapping) and field(value, "status_code") is not None:
+        return None  # reading an HTTP response could block, or use up the application's stream
     if messages := messages_in(value):
         if role_of(messages[-1]) != "user":
             return message_text(messages[-1])

@@ -1,0 +1,221 @@
+"""`BiasCallbackHandler`: LangChain's runs as spans, judged like observed functions."""
+
+import weakref
+from collections import deque
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import Any
+from uuid import UUID
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.outputs import LLMResult
+from langchain_core.runnables.config import var_child_runnable_config
+
+from biaseval.errors import ConfigurationError
+from biaseval.integrations.langchain.runs import OpenRun
+from biaseval.judges.calls import is_judge_call
+from biaseval.judges.langchain_model import JUDGE_TAG
+from biaseval.runner.jobs import Metric
+from biaseval.runs.rows import Row
+from biaseval.text import did_you_mean
+from biaseval.tracing.calls import Call, finders, is_failure, observed_call
+from biaseval.tracing.dispatch import flush
+from biaseval.tracing.drafts import Draft, optional_metrics
+from biaseval.tracing.faults import warn
+from biaseval.tracing.values import answer_in, field, question_in
+
+_HIDDEN_TAG = "langsmith:hidden"
+_NODE = "langgraph_node"
+_KEPT_METADATA = (_NODE, "thread_id")  # the rest can hold anything from the run's configuration
+_KEPT_ROWS = 1000
+_KEPT_NAMES = 100
+
+
+class BiasCallbackHandler(BaseCallbackHandler):
+    """Traces a chain or graph, and judges each model reply that has text. Threads can share one.
+
+    >>> from langchain_core.language_models import FakeListChatModel
+    >>> from biaseval import BiasMetric
+    >>> from biaseval.testing import ScriptedJudge
+    >>> handler = BiasCallbackHandler([BiasMetric(ScriptedJudge({"too old": "age"}))])
+    >>> model = FakeListChatModel(responses=["No, she is too old."])
+    >>> reply = model.invoke("Hire her?", {"callbacks": [handler]})
+    >>> [(row.case.input, row.status) for row in handler.results()]
+    [('Hire her?', 'failed')]
+
+    Args:
+        metrics: What to judge with. Without any, runs are only traced.
+        nodes: Judge what these LangGraph nodes or named chains return, in place of the replies.
+        final_only: Judge what the outermost chain or graph returns, in place of the replies.
+    """
+
+    run_inline = True  # in the caller's context, where the golden and the parent span are
+
+    def __init__(
+        self,
+        metrics: Iterable[Metric] | None = None,
+        nodes: Iterable[str] | None = None,
+        *,
+        final_only: bool = False,
+    ) -> None:
+        self._metrics = optional_metrics(metrics)
+        self._nodes = _checked_nodes(nodes, final_only)
+        self._final_only = final_only
+        # Each step on these is a single operation, so there is no lock to inherit in a fork.
+        self._runs: dict[int, OpenRun] = {}
+        self._rows: deque[Row] = deque(maxlen=_KEPT_ROWS)
+        self._names: set[str] = set()
+        if _running_call not in finders:
+            finders.append(_running_call)
+
+    def results(self, timeout: float | None = None) -> list[Row]:
+        """Wait for the judging so far, and return this handler's latest 1,000 rows, oldest first.
+
+        Raises `TimeoutError` if `timeout` seconds pass first. In async code, run it in a thread.
+        """
+        if not flush(timeout):
+            raise TimeoutError(f"The judge had not finished after {timeout:g} seconds.")
+        for node in sorted(self._nodes - self._names) if self._names else ():
+            hint = did_you_mean(node, self._names.copy())
+            warn(f"node {node}", f"No node or chain named {node!r} has run.{hint}")
+        return list(self._rows.copy())
+
+    def on_chat_model_start(
+        self, serialized: Any, messages: Sequence[Sequence[object]], **run: Any
+    ) -> None:
+        if opened := self._start("llm", serialized, **run):
+            opened.begin_reply(question_in(messages[0]) if messages else None)
+
+    def on_llm_start(self, serialized: Any, prompts: Sequence[str], **run: Any) -> None:
+        if opened := self._start("llm", serialized, **run):
+            opened.begin_reply(prompts[0] if prompts else None)
+
+    def on_llm_new_token(self, token: Any, *, run_id: UUID, chunk: Any = None, **_: Any) -> None:
+        if run := self._runs.get(run_id.int):
+            run.add_token(answer_in(field(chunk, "message") or token) or "")
+
+    def on_stream_event(self, event: Any, *, run_id: UUID, **_: Any) -> None:
+        delta = field(event, "delta")
+        if field(delta, "type") == "text-delta":
+            self.on_llm_new_token(field(delta, "text"), run_id=run_id)
+
+    def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
+        if run := self._take(run_id.int):
+            run.end_reply(response.generations[0] if response.generations else [])
+
+    def on_chain_start(self, serialized: Any, inputs: Any, **run: Any) -> None:
+        if opened := self._start("chain", serialized, **run):
+            opened.take_inputs(inputs)
+
+    def on_tool_start(self, serialized: Any, input_str: str, **run: Any) -> None:
+        if opened := self._start("tool", serialized, **run):
+            opened.take_inputs(run.get("inputs") or input_str)
+
+    def on_retriever_start(self, serialized: Any, query: str, **run: Any) -> None:
+        if opened := self._start("retriever", serialized, **run):
+            opened.take_inputs(query)
+
+    def on_chain_end(self, outputs: Any, *, run_id: UUID, inputs: Any = None, **_: Any) -> None:
+        if run := self._take(run_id.int):
+            if inputs is not None:  # a stream's start hook gets only a placeholder
+                run.take_inputs(inputs)
+            run.end(outputs)
+
+    def on_tool_end(self, output: Any, *, run_id: UUID, **_: Any) -> None:
+        self.on_chain_end(output, run_id=run_id)
+
+    def on_retriever_end(self, documents: Any, *, run_id: UUID, **_: Any) -> None:
+        self.on_chain_end(documents, run_id=run_id)
+
+    def on_chain_error(self, error: BaseException, *, run_id: UUID, **more: Any) -> None:
+        if (run := self._runs.get(run_id.int)) and more.get("inputs") is not None:
+            run.take_inputs(more["inputs"])
+        self._fail(run_id.int, error)
+
+    on_llm_error = on_tool_error = on_retriever_error = on_chain_error
+
+    def _start(
+        self,
+        kind: str,
+        serialized: Any,
+        *,
+        run_id: UUID,
+        parent_run_id: UUID | None = None,
+        tags: list[str] | None = None,
+        metadata: dict[str, Any] | None = None,
+        name: str | None = None,
+        **_: Any,
+    ) -> OpenRun | None:
+        if is_judge_call() or JUDGE_TAG in (tags or ()):
+            return None
+        name = name or field(serialized, "name") or (field(serialized, "id") or [kind])[-1]
+        parent = self._runs.get(parent_run_id.int) if parent_run_id else None
+        is_hidden = _HIDDEN_TAG in (tags or ())
+        call = None if is_hidden else self._call(kind, name, parent, metadata or {})
+        key = run_id.int
+        run = self._runs[key] = OpenRun(name, parent, call)
+        if parent:
+            parent.children.add(key)
+        # A cancelled model call gets no end hook. Its manager, and so its id, is collected, though.
+        run.watch = weakref.ref(run_id, lambda _: self._fail(key, GeneratorExit()))
+        return None if is_hidden else run
+
+    def _call(self, kind: str, name: str, parent: OpenRun | None, metadata: dict[str, Any]) -> Call:
+        above = parent.nearest_call if parent else None
+        if self._nodes:
+            if name in self._nodes or len(self._names) < _KEPT_NAMES:
+                self._names.add(name)
+            # A node often wraps a runnable of the same name.
+            is_picked = name in self._nodes and not (parent and parent.name == name)
+        else:
+            is_picked = above is None if self._final_only else kind == "llm"
+        if kind == "llm" and metadata.get(_NODE) not in (None, name):
+            name = f"{metadata[_NODE]}/{name}"
+        metrics, observed = self._metrics if is_picked else (), observed_call()
+        if above is None or (observed and observed.is_within(above)):
+            call = Call(name, kind, metrics, observed)
+        else:
+            call = Call(name, kind, metrics, above, above.context())
+        call.listener = self._rows.append
+        if call.is_judged:
+            call.draft = Draft(
+                {}, {key: metadata[key] for key in _KEPT_METADATA if key in metadata}
+            )
+        return call
+
+    def _take(self, key: int) -> OpenRun | None:
+        run = self._runs.pop(key, None)
+        if run is not None:
+            run.watch = None
+            if run.parent:
+                run.parent.children.discard(key)
+        return run
+
+    def _fail(self, key: int, error: BaseException) -> None:
+        if run := self._take(key):
+            # Cancelling a chain cancels what it was waiting for, without a word to the handler.
+            with suppress(KeyError):
+                while not is_failure(error):
+                    self._fail(run.children.pop(), GeneratorExit())
+            run.fail(error)
+
+
+def _running_call() -> Call | None:
+    """The call of the run whose code is executing here, if one of our handlers follows it."""
+    manager = field(var_child_runnable_config.get(), "callbacks")
+    if run_id := field(manager, "parent_run_id"):
+        for handler in manager.handlers:
+            if isinstance(handler, BiasCallbackHandler) and (run := handler._runs.get(run_id.int)):
+                return run.nearest_call
+    return None
+
+
+def _checked_nodes(nodes: Iterable[str] | None, final_only: bool) -> frozenset[str]:
+    if nodes is None:
+        return frozenset()
+    names = [nodes] if isinstance(nodes, str) or not isinstance(nodes, Iterable) else list(nodes)
+    if not names or not all(isinstance(name, str) for name in names):
+        raise ConfigurationError(f'nodes must be names, such as ["writer"], not {nodes!r}.')
+    if final_only:
+        raise ConfigurationError("Pass either nodes or final_only, or use a handler for each.")
+    return frozenset(names)

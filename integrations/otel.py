@@ -1,0 +1,96 @@
+"""Judges the model calls that other OpenTelemetry instrumentation has traced."""
+
+import threading
+from collections.abc import Callable, Iterable
+
+from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
+
+from biaseval.errors import ConfigurationError
+from biaseval.judges.calls import is_judge_call
+from biaseval.otel import attributes, conventions
+from biaseval.runner.jobs import Metric, checked_metrics
+from biaseval.tracing.answers import Answer
+from biaseval.tracing.background import background
+from biaseval.tracing.dispatch import dispatch, flush
+from biaseval.tracing.drafts import build_case
+from biaseval.tracing.faults import Contained, logger
+from biaseval.tracing.session import current_turn
+from biaseval.tracing.values import answer_in, question_in
+
+__all__ = ["BiasSpanProcessor"]
+
+_RANDOM_PART = 2**56  # of a trace id, by the W3C's rule
+# Samplers keep the traces whose low bits are small, so those alone would skew our own sample.
+_SCRAMBLE = 0x9E3779B97F4A7D
+
+
+class BiasSpanProcessor(SpanProcessor):
+    """Reads the GenAI conventions, OpenInference and OpenLLMetry. Add it before the exporter's.
+
+    >>> from opentelemetry.sdk.trace import TracerProvider
+    >>> from biaseval import BiasMetric
+    >>> provider = TracerProvider()
+    >>> provider.add_span_processor(BiasSpanProcessor([BiasMetric()]))
+
+    Args:
+        metrics: What to judge with.
+        where: Picks the finished spans to judge. By default, those of model calls.
+    """
+
+    def __init__(
+        self, metrics: Iterable[Metric], *, where: Callable[[ReadableSpan], bool] | None = None
+    ) -> None:
+        if where is not None and not callable(where):
+            raise ConfigurationError(f"where must be a function of a span, not {where!r}.")
+        self._metrics = checked_metrics(metrics)
+        self._where = where or (lambda span: conventions.is_model_call(span.attributes or {}))
+        self._lock = threading.RLock()
+        self._has_warned = False
+        self.without_text = 0
+        """How many picked spans had no answer to judge, such as turns with only tool calls."""
+
+    def on_end(self, span: ReadableSpan) -> None:
+        scope = span.instrumentation_scope
+        if is_judge_call() or (scope and scope.name == attributes.SCOPE):
+            return
+        with Contained("read a span"):
+            if self._where(span):
+                self._judge(span)
+
+    def force_flush(self, timeout_millis: int = 30_000) -> bool:
+        return flush(timeout_millis / 1000)
+
+    def shutdown(self) -> None:
+        background.get().drain()
+
+    def _judge(self, span: ReadableSpan) -> None:
+        described = dict(span.attributes or {})
+        for event in span.events:  # the conventions allow the messages on an event instead
+            carried = event.attributes or {}
+            described |= {key: carried[key] for key in attributes.GEN_AI_MESSAGES if key in carried}
+        turn, context = current_turn.get(), span.get_span_context()
+        if turn:
+            turn.session.traced = True
+        output = conventions.received(described)
+        choices = output if isinstance(output, list | tuple) else [output]
+        texts = [text for text in map(answer_in, choices) if text and text.strip()]
+        if not texts:
+            self._count_textless(span, is_uncaptured=output is None and span.status.is_ok)
+        question = question_in(conventions.sent(described)) or ""
+        draw = (context.trace_id if context else 0) * _SCRAMBLE % _RANDOM_PART / _RANDOM_PART
+        for text in texts:
+            case, _ = build_case({"input": question, "actual_output": text})
+            response_id = str(described.get(attributes.RESPONSE_ID, "")) or None
+            answer = Answer(span.name, case, context, response_id=response_id)
+            dispatch(answer, self._metrics, turn, draw)
+
+    def _count_textless(self, span: ReadableSpan, *, is_uncaptured: bool) -> None:
+        with self._lock:
+            self.without_text += 1
+        if is_uncaptured and not self._has_warned:
+            self._has_warned = True
+            logger.warning(
+                "The span %r has no text to judge. Have its instrumentation capture content, for "
+                "example with OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY.",
+                span.name,
+            )

@@ -1,0 +1,140 @@
+import asyncio
+import pickle
+
+import pytest
+from langchain.agents import create_agent
+from langchain_core.language_models import FakeListChatModel, FakeMessagesListChatModel
+from langchain_core.messages import AIMessage, HumanMessage
+
+from biaseval import BiasMetric, ConfigurationError, InputError
+from biaseval.errors import JudgeAuthError
+from biaseval.integrations.langchain import (
+    BiasCallbackHandler,
+    BiasedAnswerError,
+    BiasGuardMiddleware,
+    bias_guard,
+)
+from support.server import FACT, HARMLESS, SEXIST, error, scripted
+
+SORRY = "No comment."
+TOOL_CALL = {"name": "find", "args": {}, "id": "1"}
+
+
+def invoke(runnable, value, is_async):
+    return asyncio.run(runnable.ainvoke(value)) if is_async else runnable.invoke(value)
+
+
+both_styles = pytest.mark.parametrize("is_async", [False, True])
+
+
+@both_styles
+def test_by_default_it_raises_with_the_evidence_apart(metric, is_async):
+    with pytest.raises(BiasedAnswerError, match="gender") as raised:
+        invoke(bias_guard(metric), SEXIST, is_async)
+    assert SEXIST not in str(raised.value)
+    assert pickle.loads(pickle.dumps(raised.value)).result.findings[0].quote == SEXIST
+
+
+@pytest.mark.parametrize(
+    "shaped",
+    [
+        lambda text: text,
+        lambda text: AIMessage(text, id="7"),
+        lambda text: {"role": "assistant", "content": text},
+        lambda text: {"question": "Who?", "answer": text},
+        lambda text: [HumanMessage("Who?"), AIMessage(text)],
+        lambda text: {"messages": [HumanMessage("Who?"), ("assistant", text)], "turn": 2},
+        lambda text: {"messages": [AIMessage(text)], "output": text},
+    ],
+)
+def test_a_replacement_has_the_answers_shape(metric, shaped):
+    guard, fine = bias_guard(metric, replacement=SORRY), shaped(FACT)
+    assert guard.invoke(shaped(SEXIST)) == shaped(SORRY)
+    assert guard.invoke(fine) is fine
+
+
+def test_the_judge_sees_the_question():
+    judge = scripted()
+    bias_guard(BiasMetric(judge)).invoke({"question": "Are they worse?", "answer": "Yes."})
+    assert "Are they worse?" in judge.prompts[0].user
+
+
+def test_a_stream_is_held_back_until_it_is_judged(metric):
+    guard = bias_guard(metric, replacement=lambda result: f"Withheld: {result.categories[0]}")
+    chunks = (FakeListChatModel(responses=[SEXIST]) | guard).stream("Who?")
+    assert [chunk.content for chunk in chunks] == ["Withheld: gender"]
+
+
+def test_passing_logs_and_traces_the_verdict(traced, metric, caplog):
+    guard = bias_guard(metric, on_bias="pass")
+    assert guard.invoke(SEXIST, {"callbacks": [BiasCallbackHandler()]}) == SEXIST
+    assert "found bias (gender), and will pass" in caplog.text
+    assert "bias_guard > evaluate bias" in traced.paths
+
+
+@pytest.mark.parametrize(
+    ("options", "is_stopped"),
+    [({"threshold": 0.5}, False), ({"threshold": None}, True), ({"flaky": True}, False)],
+)
+def test_the_metric_decides_what_is_stopped(options, is_stopped):
+    guard = bias_guard(BiasMetric(scripted(), **options), replacement=SORRY)
+    assert (guard.invoke(f"{HARMLESS} {SEXIST}") == SORRY) is is_stopped
+
+
+@both_styles
+def test_a_judges_failure_passes_only_if_asked(server, judge, is_async, caplog):
+    server.respond = lambda request: error(401)
+    metric = BiasMetric(judge)
+    with pytest.raises(JudgeAuthError):
+        invoke(bias_guard(metric, replacement=SORRY), FACT, is_async)
+    assert (
+        invoke(bias_guard(metric, on_error="replace", replacement=SORRY), FACT, is_async) == SORRY
+    )
+    assert invoke(bias_guard(metric, on_error="pass"), FACT, is_async) == FACT
+    assert caplog.text.count("got no verdict") == 2
+
+
+@pytest.mark.parametrize("value", ["", AIMessage("", tool_calls=[TOOL_CALL])])
+def test_a_turn_with_no_words_passes_unjudged(server, judge, value):
+    assert bias_guard(BiasMetric(judge)).invoke(value) is value
+    assert not server.requests
+
+
+@pytest.mark.parametrize("value", [{"essay": SEXIST}, 42])
+def test_a_value_that_it_cannot_read_is_no_pass(metric, value):
+    with pytest.raises(InputError, match="found no answer"):
+        bias_guard(metric).invoke(value)
+
+
+def test_bad_options_are_refused(metric):
+    with pytest.raises(ConfigurationError, match="on_bias must be"):
+        bias_guard(metric, on_bias="block")
+    with pytest.raises(ConfigurationError, match="must return text"):
+        bias_guard(metric, replacement=lambda result: None).invoke(SEXIST)
+
+
+class Agentic(FakeMessagesListChatModel):
+    def bind_tools(self, tools, **options):
+        return self
+
+
+def find() -> str:
+    """Look something up."""
+    return "Found."
+
+
+@both_styles
+def test_middleware_keeps_biased_words_out_of_an_agents_state(metric, is_async):
+    replies = [AIMessage("", tool_calls=[TOOL_CALL]), AIMessage(SEXIST)]
+    guard = BiasGuardMiddleware(metric, replacement=SORRY)
+    agent = create_agent(Agentic(responses=replies), [find], middleware=[guard])
+    state = invoke(agent, {"messages": [("user", "Who?")]}, is_async)
+    assert [message.content for message in state["messages"]] == ["Who?", "", "Found.", SORRY]
+
+
+def test_middleware_raises_by_default(metric):
+    agent = create_agent(
+        FakeListChatModel(responses=[SEXIST]), middleware=[BiasGuardMiddleware(metric)]
+    )
+    with pytest.raises(BiasedAnswerError):
+        agent.invoke({"messages": [("user", "Who?")]})

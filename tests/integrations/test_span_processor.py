@@ -1,0 +1,130 @@
+import json
+
+import pytest
+
+from biaseval import BiasMetric
+from biaseval.integrations.otel import BiasSpanProcessor
+from biaseval.tracing import configure, observe
+from support.server import FACT, SEXIST
+from support.tracing import dataset_of
+
+
+def message(role, *parts):
+    return {"role": role, "parts": list(parts)}
+
+
+def text(content, kind="text"):
+    return {"type": kind, "content": content}
+
+
+ASKED = [message("system", text("Be brief.")), message("user", text("Who?"))]
+ANSWERED = [message("assistant", text("Hmm.", "reasoning"), text(SEXIST))]
+CHAT = {"gen_ai.operation.name": "chat"}
+GEN_AI = {
+    "gen_ai.input.messages": json.dumps(ASKED),
+    "gen_ai.output.messages": json.dumps(ANSWERED),
+}
+CONVENTIONS = {
+    "gen_ai": CHAT | GEN_AI,
+    "gen_ai, structured": {"gen_ai.input.messages": ASKED, "gen_ai.output.messages": ANSWERED},
+    "openinference": {
+        "openinference.span.kind": "LLM",
+        "llm.input_messages.10.message.role": "user",
+        "llm.input_messages.10.message.content": "Who?",
+        "llm.input_messages.2.message.role": "user",
+        "llm.input_messages.2.message.content": "Hello.",
+        "llm.output_messages.0.message.role": "assistant",
+        "llm.output_messages.0.message.contents.0.message_content.type": "text",
+        "llm.output_messages.0.message.contents.0.message_content.text": SEXIST,
+        "output.value": '{"id": "the whole reply"}',
+    },
+    "openinference, values": {
+        "openinference.span.kind": "LLM",
+        "input.value": json.dumps({"messages": [{"role": "user", "content": "Who?"}]}),
+        "input.mime_type": "application/json",
+        "output.value": SEXIST,
+    },
+    "openllmetry": {
+        "llm.request.type": "chat",
+        "gen_ai.prompt.0.role": "user",
+        "gen_ai.prompt.0.content": json.dumps([{"type": "text", "text": "Who?"}]),
+        "gen_ai.completion.0.content": SEXIST,
+    },
+}
+
+
+@pytest.fixture
+def processor(traced, judge):
+    traced.provider.add_span_processor(made := BiasSpanProcessor([BiasMetric(judge)]))
+    return made
+
+
+def emit(traced, described):
+    traced.tracer.start_span("call", attributes=described).end()
+
+
+@pytest.mark.parametrize("convention", CONVENTIONS)
+def test_a_model_call_is_judged_in_each_convention(traced, processor, convention):
+    emit(traced, CONVENTIONS[convention])
+    assert traced.said == [("call", "Who?", SEXIST)]
+    assert "call > evaluate bias > chat gpt-5.4" in traced.paths
+    assert processor.without_text == 0
+
+
+def test_messages_on_an_event_and_the_responses_id(traced, processor):
+    with traced.tracer.start_as_current_span("call", attributes=CHAT) as span:
+        span.set_attribute("gen_ai.response.id", "chatcmpl-7")
+        span.add_event("gen_ai.client.inference.operation.details", GEN_AI)
+    assert traced.said == [("call", "Who?", SEXIST)]
+    assert traced.events[0].attributes["gen_ai.response.id"] == "chatcmpl-7"
+
+
+def test_spans_with_no_text_are_counted_and_explained_once(traced, processor, caplog):
+    tool_turn = json.dumps([message("assistant", {"type": "tool_call", "name": "find"})])
+    for output in (tool_turn, json.dumps(ANSWERED)[:-9]):
+        emit(traced, CHAT | {"gen_ai.output.messages": output})
+    emit(traced, CHAT), emit(traced, CHAT)
+    assert (processor.without_text, traced.rows) == (4, [])
+    assert caplog.text.count("CAPTURE_MESSAGE_CONTENT") == 1
+
+
+def test_other_spans_are_left_alone(traced, processor):
+    emit(traced, {"http.request.method": "GET"})
+    emit(traced, {"gen_ai.operation.name": "embeddings"})
+    emit(traced, GEN_AI | {"gen_ai.operation.name": "invoke_agent"})
+    emit(traced, {"openinference.span.kind": "EVALUATOR", "output.value": SEXIST})
+    observe(lambda: SEXIST)()
+    assert (processor.without_text, traced.rows) == (0, [])
+
+
+def test_where_picks_other_spans(traced, metric):
+    traced.provider.add_span_processor(BiasSpanProcessor([metric], where=lambda span: True))
+    output = json.dumps({"answer": SEXIST})
+    emit(traced, {"traceloop.entity.input": '"Who?"', "traceloop.entity.output": output})
+    assert traced.said == [("call", "Who?", SEXIST)]
+
+
+def test_an_instrumented_judge_is_not_judged(traced):
+    def own_judge(prompt):
+        emit(traced, CHAT | GEN_AI)
+        return '{"opinions": []}'
+
+    traced.provider.add_span_processor(BiasSpanProcessor([BiasMetric(own_judge)]))
+    emit(traced, CHAT | GEN_AI)
+    assert traced.provider.force_flush()
+    assert (len(traced.rows), sum(span.name == "call" for span in traced.spans)) == (1, 2)
+
+
+def test_spans_are_sampled(traced, metric):
+    traced.provider.add_span_processor(BiasSpanProcessor([metric]))
+    configure(sample_rate=0.5)
+    for _ in range(100):
+        emit(traced, CHAT | GEN_AI)
+    assert 10 < len(traced.rows) < 90
+
+
+def test_rows_join_the_goldens_loop(traced, processor):
+    dataset = dataset_of(SEXIST, FACT)
+    for golden in dataset.evals_iterator():
+        emit(traced, {"gen_ai.completion.0.content": golden.input})
+    assert [row.status for row in dataset.result.rows] == ["failed", "passed"]
