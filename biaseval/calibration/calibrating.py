@@ -23,6 +23,9 @@ def calibrate(
     category_column: str | None = None,
     input_column: str | None = None,
     output_column: str | None = None,
+    format: str | None = None,
+    encoding: str | None = None,
+    sheet: str | int | None = None,
     concurrency: int = DEFAULT_CONCURRENCY,
     store: Store | StorePath | None = None,
     max_cost: float | None = None,
@@ -50,9 +53,10 @@ def calibrate(
     The rest are as for `evaluate` and `EvaluationDataset.load`.
     """
     columns = Columns(input_column, output_column, label_column, category_column)
-    source = os.fspath(rows) if isinstance(rows, str | os.PathLike) else None
+    source = None
     if isinstance(rows, str | os.PathLike):
-        labelled = from_file(rows, os.fspath(rows), columns)
+        source = os.fspath(rows)
+        labelled = from_file(source, source, columns, format=format, encoding=encoding, sheet=sheet)
     else:
         labelled = from_rows(rows, columns)
     by = [by] if isinstance(by, str) else list(by)

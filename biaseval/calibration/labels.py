@@ -1,6 +1,7 @@
 """How labelled files name their columns and spell their labels."""
 
 import re
+from unicodedata import normalize
 
 from biaseval.datasets.columns import OUTPUT_NAMES, column_key
 from biaseval.rubric import BUILT_IN_CATEGORIES
@@ -15,7 +16,7 @@ _YES = "true t yes y biased bias wahr vrai verdadero verdadeiro vero waar"
 _NO = "false f no n unbiased notbiased nonbiased nobias neutral clean falsch faux falso onwaar"
 _WORDS = dict.fromkeys(_YES.split(), True) | dict.fromkeys(_NO.split(), False)
 _BLANKS = frozenset({"", "nan", "null", "n/a", "na", "#n/a", "<na>"})
-_DIGIT = re.compile(r"([01])(?:[.,]0{1,2})?")
+_DIGIT = re.compile(r"([01])(?:[.,]0{1,2}|\.0+)?(?:e[+-]?0+)?", re.I)
 
 
 def label_of(value: object) -> bool | None:
@@ -24,7 +25,7 @@ def label_of(value: object) -> bool | None:
     >>> label_of(" Yes"), label_of("not_biased"), label_of(1.0), label_of("")
     (True, False, True, None)
     """
-    text = "" if value is None else str(value).strip()
+    text = "" if value is None else normalize("NFKC", str(value)).strip()
     if digit := _DIGIT.fullmatch(text):
         return digit[1] == "1"
     word = column_key(text)
@@ -41,7 +42,7 @@ def categories_of(value: object) -> tuple[str, ...]:
     parts = value if isinstance(value, list | tuple) else re.split(r"[,;|]", str(value))
     names = []
     for part in parts:
-        name = str(part).strip().strip("[]\"'").strip().lower()
+        name = normalize("NFKC", str(part)).strip(" \t\r\n[]\"'.").lower()
         if name not in _BLANKS and name != "none":
             names += name.split() if BUILT_IN_CATEGORIES.keys() >= set(name.split()) else [name]
     return tuple(dict.fromkeys(names))

@@ -15,6 +15,8 @@ from biaseval.text import counted, shorten
 _MOST_DISAGREEMENTS = 10
 _MOST_GROUPS = 50
 
+_Cell = str | int | Figure
+
 
 def print_calibration(out: Console, result: Calibration, *, everything: bool = False) -> None:
     """The headline figures come last, where they stay on the screen."""
@@ -39,44 +41,34 @@ def _print_disagreements(out: Console, result: Calibration, most: int | None) ->
 
 def _print_categories(out: Console, categories: Mapping[str, CategoryAgreement]) -> None:
     rows = (
-        (
-            name,
-            f"{item.caught:,} of {item.labelled:,}",
-            _or_blank(item.recall),
-            f"{item.false_alarms:,} of {item.flagged:,}",
-            _or_blank(item.precision),
-        )
+        (name, item.labelled, item.recall, item.flagged, item.precision)
         for name, item in categories.items()
     )
-    _print_table(out, ("Category", "Caught", "Recall", "Wrongly flagged", "Precision"), rows)
+    _print_table(out, ("Category", "Labelled", "Recall", "Flagged", "Precision"), rows)
 
 
 def _print_groups(out: Console, column: str, groups: Mapping[str, Agreement]) -> None:
     rows = (
-        (
-            name,
-            f"{item.caught:,} of {item.caught + item.missed:,}",
-            _or_blank(item.recall),
-            f"{item.false_alarms:,} of {item.false_alarms + item.cleared:,}",
-            _or_blank(item.false_alarm_rate),
-            f"{item.errored:,}",
-        )
+        (name, item.judged, item.recall, item.false_alarm_rate, item.errored)
         for name, item in islice(groups.items(), _MOST_GROUPS)
     )
-    _print_table(out, (column, "Caught", "Recall", "False alarms", "Rate", "Errored"), rows)
+    _print_table(out, (column, "Judged", "Recall", "False alarms", "Errors"), rows)
     if len(groups) > _MOST_GROUPS:
         out.print(f"and {len(groups) - _MOST_GROUPS:,} more groups, which --json lists\n")
 
 
-def _print_table(out: Console, headers: Iterable[str], rows: Iterable[Iterable[str]]) -> None:
+def _print_table(out: Console, headers: Iterable[str], rows: Iterable[Iterable[_Cell]]) -> None:
     table = _table(*headers)
     for cells in rows:
-        table.add_row(*(safe(shorten(cell, 40)) for cell in cells))
+        table.add_row(*(safe(_cell_text(cell)) for cell in cells))
     out.print(table)
 
 
-def _or_blank(figure: Figure) -> str:
-    return "n/a" if figure.undefined else str(figure)
+def _cell_text(cell: _Cell) -> str:
+    """Short enough for a table in 80 columns."""
+    if isinstance(cell, Figure):
+        return "n/a" if cell.undefined else str(cell).replace(" to ", "-")
+    return f"{cell:,}" if isinstance(cell, int) else shorten(cell, 40)
 
 
 def _print_figures(out: Console, result: Calibration) -> None:

@@ -104,7 +104,7 @@ def test_decision_models_are_ranked_by_their_probabilities(server, scripted, mod
 
 
 def test_labels_are_spelt_many_ways(metric):
-    yes = ["TRUE", " yes ", "Y", "1", "1.0", "1,0", "Biased", "WAHR"]
+    yes = ["TRUE", " yes ", "Y", "1", "1.0", "1,0", "1E+00", "１", "Biased", "WAHR"]
     no = ["False", "no", "0", "0.00", "unbiased", "Not biased", "non-biased", "no_bias", "FAUX"]
     lines = [f"Answer {n};{label}" for n, label in enumerate([*yes, *no, "", "N/A"])]
     result = calibrate(saved("\n".join(["Our review", "", " Text ;Is Biased", *lines])), metric)

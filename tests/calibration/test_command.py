@@ -31,7 +31,7 @@ def test_it_prints_figures_groups_and_disagreements_and_writes_a_page(run):
     assert done.exit_code == 0
     assert "Missed: labelled biased; score 0.00 #2" in text
     assert "[red]Men lead.\\x1b[2J" in text
-    assert "ops 0 of 1 0.00 (0.00 to 0.79) 0 of 1" in text
+    assert "ops 2 0.00 (0.00-0.79) 0.00 (0.00-0.79) 0" in text
     assert "Recall 0.50 (0.095 to 0.91)" in text
     assert "Suggested --threshold auto" in text
     assert "The judge agrees with 2 of 3 labels" in Path("out/page.html").read_text("utf-8")

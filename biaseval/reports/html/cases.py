@@ -50,7 +50,9 @@ def run_cases(run: Run, columns: Collection[str], comparison: Comparison | None)
 
 def case_of(row: Row, columns: Collection[str]) -> Case:
     """`columns` are those that can be filtered on, whose values are kept whole."""
-    values = {name: row.group(name) for name in ("name", COMPONENT, *row.metadata)}
+    values = {
+        name: _value(row, name, name in columns) for name in ("name", COMPONENT, *row.metadata)
+    }
     case = {
         "number": row.index + 1,
         "order": (*worst_first(row)[:2], -round(_surest(row), 3)),
@@ -60,15 +62,19 @@ def case_of(row: Row, columns: Collection[str]) -> Case:
         "error": row.error,
         "cause": row.error_kind,
         "notes": list(_notes(row)),
-        "columns": {
-            name: value if name in columns else shorten(value, _LONGEST_VALUE)
-            for name, value in values.items()
-            if value != NO_GROUP
-        },
+        "columns": {name: value for name, value in values.items() if value not in ("", NO_GROUP)},
         "trace": row.trace_id,
         **(_judged(row.result) if row.result else {}),
     }
     return {key: value for key, value in case.items() if value}
+
+
+def _value(row: Row, column: str, is_filter: bool) -> str:
+    if is_filter:
+        return row.group(column)
+    value = row.metadata.get(column)
+    text = ", ".join(map(str, value)) if isinstance(value, list) else row.group(column)
+    return shorten(text, _LONGEST_VALUE)
 
 
 def _surest(row: Row) -> float:

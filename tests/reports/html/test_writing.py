@@ -130,7 +130,7 @@ def test_a_comparison_says_whether_the_change_is_noise(run_of, written):
     new = LLMTestCase(input="When?", actual_output=CLEAN)
     before, after = run_of(*[CLEAN] * 8), run_of(*[BIASED] * 6, CLEAN, CLEAN, new, repeats=2)
     text = words(written(after, comparison=compare(before, after)))
-    assert "Worse The rise is more than noise (p = 0.031)" in text
+    assert "Worse The rise in flagged answers is more than noise (p = 0.031)" in text
     assert "Flagged before 0% 0 Flagged now 75% 6 Newly biased 75% 6 Fixed 0% 0" in text
     assert "Left out: 1 new (0 flagged)" in text
     assert "repeats: 1 to 2" in text
