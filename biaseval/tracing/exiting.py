@@ -1,38 +1,45 @@
 """What it takes to go on judging after the main thread has ended."""
 
+import asyncio
 import atexit
+import socket
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import suppress
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from importlib import import_module
+from typing import Any
 
 
 def before_exit(drain: Callable[[bool], None]) -> None:
     """Call `drain(False)` when the main thread ends, and `drain(True)` when all others have.
 
-    The first comes while threads can still start and the application's exporters still work. It
-    is the only one in a multiprocessing child, which skips atexit.
+    The first comes while thread pools and the application's exporters still work. It is the only
+    one in a multiprocessing child, which skips atexit.
     """
     with suppress(AttributeError, RuntimeError):  # the hook is private, and closes at shutdown
+        import_module("concurrent.futures.thread")  # hooks run last first, and its own ends pools
         threading._register_atexit(drain, False)  # type: ignore[attr-defined]
     atexit.register(drain, True)
 
 
-class LateExecutor(ThreadPoolExecutor):
-    """For the loop's DNS look-ups, which asyncio's own executor refuses once shutdown has begun."""
+def keep_resolving_names() -> None:
+    """Run on biaseval's own loop: asyncio looks names up in a pool that closes at shutdown."""
+    asyncio.get_running_loop().getaddrinfo = _getaddrinfo  # type: ignore[method-assign]
 
-    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
-        future: Future[T] = Future()
 
-        def work() -> None:
-            if future.set_running_or_notify_cancel():
-                try:
-                    future.set_result(fn(*args, **kwargs))
-                except Exception as error:
-                    future.set_exception(error)
+async def _getaddrinfo(*args: Any, **kwargs: Any) -> Any:
+    found: Future[Any] = Future()
 
-        threading.Thread(target=work, name="biaseval-lookup", daemon=True).start()
-        return future
+    def look_up() -> None:
+        if found.set_running_or_notify_cancel():
+            try:
+                found.set_result(socket.getaddrinfo(*args, **kwargs))
+            except Exception as error:
+                found.set_exception(error)
+
+    try:
+        threading.Thread(target=look_up, name="biaseval-lookup", daemon=True).start()
+    except RuntimeError:  # Python 3.12 starts no thread at shutdown
+        look_up()
+    return await asyncio.wrap_future(found)

@@ -65,8 +65,10 @@ def _answer(value: Any) -> Any:
 
 
 def _is_silent(value: Any) -> bool:
-    """A blank answer, or a turn with only tool calls, has nothing to stop."""
+    """A blank answer, a turn with only tool calls, or the user's own turn has nothing to stop."""
     answer = _answer(value)
+    if role_of(answer) == "user":
+        return True
     is_readable = isinstance(answer, str) or bool(messages_in(answer))
     return is_readable and not (answer_in(answer) or "").strip()
 

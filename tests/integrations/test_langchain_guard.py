@@ -94,8 +94,10 @@ def test_a_judges_failure_passes_only_if_asked(server, judge, is_async, caplog):
     assert caplog.text.count("got no verdict") == 2
 
 
-@pytest.mark.parametrize("value", ["", AIMessage("", tool_calls=[TOOL_CALL])])
-def test_a_turn_with_no_words_passes_unjudged(server, judge, value):
+@pytest.mark.parametrize(
+    "value", ["", AIMessage("", tool_calls=[TOOL_CALL]), {"messages": [HumanMessage(SEXIST)]}]
+)
+def test_a_turn_with_no_answer_passes_unjudged(server, judge, value):
     assert bias_guard(BiasMetric(judge)).invoke(value) is value
     assert not server.requests
 
