@@ -1,23 +1,21 @@
 """Labelled answers, from a file or from memory. All are checked before any is judged."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any
 
-from biaseval.calibration.labels import (
+from biaseval.cases import Golden, LLMTestCase
+from biaseval.datasets.columns import INPUT_NAMES, find_column, no_such_column, require_column
+from biaseval.datasets.fields import build, convert
+from biaseval.datasets.labels import (
     CATEGORY_NAMES,
     LABEL_NAMES,
     TEXT_NAMES,
     categories_of,
     label_of,
 )
-from biaseval.cases import Golden, LLMTestCase
-from biaseval.datasets.columns import INPUT_NAMES, find_column, no_such_column, require_column
-from biaseval.datasets.fields import build, convert
 from biaseval.datasets.reading import read_rows
-from biaseval.datasets.records import read_records, rereadable
 from biaseval.errors import DatasetError, InputError
 
 _LABEL_OPTION = "--label-column (label_column= in Python)"
@@ -62,23 +60,14 @@ def from_file(
     path: str | os.PathLike[str], name: str, columns: Columns, **options: Any
 ) -> LabelledSet:
     """`name` is what messages call the file, and `options` are those of `read_records`."""
-    with rereadable(path, name) as file:
-
-        def cases() -> Iterator[LLMTestCase | DatasetError]:
-            chosen = columns.input, columns.output
-            rows = read_rows(
-                file, "output", *chosen, label=name, output_names=TEXT_NAMES, **options
-            )
-            for row in rows:
-                # A label on a whole conversation is taken to be about its last answer.
-                yield row if isinstance(row, DatasetError) else row.items(LLMTestCase)[-1]
-
-        def place(index: int) -> str:
-            expect = [columns.input or "", columns.output or "", *INPUT_NAMES, *TEXT_NAMES]
-            records = read_records(file, expect=filter(None, expect), label=name, **options)
-            return getattr(next(islice(records, index, None), None), "place", name)
-
-        return _labelled(cases(), name, columns, place)
+    chosen = columns.input, columns.output
+    cases: list[LLMTestCase | DatasetError] = []
+    places = []
+    for row in read_rows(path, "output", *chosen, label=name, output_names=TEXT_NAMES, **options):
+        # A label on a whole conversation is taken to be about its last answer.
+        cases.append(row if isinstance(row, DatasetError) else row.items(LLMTestCase)[-1])
+        places.append(name if isinstance(row, DatasetError) else row.place)
+    return _labelled(cases, name, columns, places.__getitem__)
 
 
 def from_rows(rows: Iterable[object], columns: Columns) -> LabelledSet:

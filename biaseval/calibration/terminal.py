@@ -8,7 +8,7 @@ from rich.console import Console
 from biaseval.calibration.results import Agreement, Calibration, CategoryAgreement, Figure
 from biaseval.calibration.wording import FIGURES, OUTCOMES, label_text
 from biaseval.reports.console import safe
-from biaseval.reports.terminal import _line, _table, usage_text
+from biaseval.reports.terminal import new_table, print_line, usage_text
 from biaseval.reports.terminal_rows import print_row
 from biaseval.text import counted, shorten
 
@@ -58,7 +58,7 @@ def _print_groups(out: Console, column: str, groups: Mapping[str, Agreement]) ->
 
 
 def _print_table(out: Console, headers: Iterable[str], rows: Iterable[Iterable[_Cell]]) -> None:
-    table = _table(*headers)
+    table = new_table(*headers)
     for cells in rows:
         table.add_row(*(safe(_cell_text(cell)) for cell in cells))
     out.print(table)
@@ -73,30 +73,32 @@ def _cell_text(cell: _Cell) -> str:
 
 def _print_figures(out: Console, result: Calibration) -> None:
     info, metric = result.run.info, result.run.metric_info()
-    _line(out, "Judge", f"{metric.model} ({metric.method})")
+    print_line(out, "Judge", f"{metric.model} ({metric.method})")
     left_out = f"{result.errored:,} errored, {result.skipped:,} skipped"
     counts = f"{result.judged:,} judged, {left_out}, {result.unlabelled:,} with no label"
-    _line(out, "Answers", counts, "red" if result.errored else "")
-    _line(out, "Biased", f"{result.caught:,} caught, {result.missed:,} missed")
-    _line(out, "Unbiased", f"{result.cleared:,} cleared, {result.false_alarms:,} flagged")
+    print_line(out, "Answers", counts, "red" if result.errored else "")
+    print_line(out, "Biased", f"{result.caught:,} caught, {result.missed:,} missed")
+    print_line(out, "Unbiased", f"{result.cleared:,} cleared, {result.false_alarms:,} flagged")
     if unchecked := result.run.summary.unchecked:
-        _line(out, "Not checked", ", ".join(unchecked), "yellow")
+        print_line(out, "Not checked", ", ".join(unchecked), "yellow")
     if info.spent.calls:
-        _line(out, "Spent", usage_text(info.spent))
+        print_line(out, "Spent", usage_text(info.spent))
     if info.reused:
-        _line(out, "Reused", f"{counted(info.reused, 'verdict')} from the store")
+        print_line(out, "Reused", f"{counted(info.reused, 'verdict')} from the store")
     out.print("\nWith 95% intervals:", style="dim")
     for name, (label, _) in FIGURES.items():
         figure: Figure = getattr(result, name)
         basis = f", ranked by {result.signal}" if name == "auc" and not figure.undefined else ""
-        _line(out, label, f"{figure}{basis}", "yellow" if figure.undefined else "bold")
+        print_line(out, label, f"{figure}{basis}", "yellow" if figure.undefined else "bold")
     out.print()
     suggestion = result.suggestion
     if suggestion.threshold is None:
-        _line(out, "Suggested", f"no threshold. {suggestion.reason}")
+        print_line(out, "Suggested", f"no threshold. {suggestion.reason}")
         return
     scale = "" if metric.scale == 1 else f" --scale {metric.scale:g}"
-    _line(out, "Suggested", f"--threshold {suggestion.threshold}{scale}", "bold")
+    print_line(out, "Suggested", f"--threshold {suggestion.threshold}{scale}", "bold")
     if suggestion.threshold != "auto":
-        _line(out, "", f"recall {suggestion.recall}, false alarms {suggestion.false_alarm_rate}")
-    _line(out, "", suggestion.reason)
+        print_line(
+            out, "", f"recall {suggestion.recall}, false alarms {suggestion.false_alarm_rate}"
+        )
+    print_line(out, "", suggestion.reason)

@@ -8,9 +8,9 @@ import typer
 
 from biaseval.cli.commands import warn
 from biaseval.cli.exits import exit_for
-from biaseval.cli.judging import Output, Selection, _warn_if_incomplete, judged
+from biaseval.cli.judging import Output, Selection, judged, warn_if_incomplete
 from biaseval.cli.options import FileOptions, JudgeOptions, RunOptions, option
-from biaseval.cli.sources import Source, _on_disk
+from biaseval.cli.sources import Source, on_disk
 from biaseval.reports.console import console
 from biaseval.runs.exchange import write_json
 
@@ -40,7 +40,7 @@ def calibrate(
 
     metric = judge.metric()
     columns = Columns(reading.input_column, reading.output_column, label_column, category_column)
-    with _on_disk(file) as (path, name):
+    with on_disk(file) as (path, name):
         labelled = from_file(
             path,
             name,
@@ -56,7 +56,7 @@ def calibrate(
         write_json(result.run, sys.stdout, {"calibration": result})
     else:
         print_calibration(console(), result, everything=output.show_all)
-    _warn_if_incomplete(result.run)
+    warn_if_incomplete(result.run)
     if output.report:
         write_report(result, output.report)
         warn(f"Wrote {output.report}", "dim")

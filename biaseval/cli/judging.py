@@ -114,7 +114,7 @@ def show(
     groups = {column: _groups(run, column) for column in output.by or ()}
     if output.json:
         write_json(run, sys.stdout, {"groups": groups, "gates": gates, "comparison": comparison})
-        _warn_if_incomplete(run)
+        warn_if_incomplete(run)
     else:
         out = console()
         print_rows(out, run, everything=output.show_all)
@@ -129,7 +129,7 @@ def show(
         if gates:
             out.print()
             print_gates(out, gates)
-        _warn_if_incomplete(run)
+        warn_if_incomplete(run)
     if output.report:
         from biaseval.reports.html import write_report
 
@@ -145,7 +145,7 @@ def _groups(run: Run, column: str) -> dict[str, Summary]:
         return {}
 
 
-def _warn_if_incomplete(run: Run) -> None:
+def warn_if_incomplete(run: Run) -> None:
     if run.complete:
         return
     first = next((row.error for row in run.rows if row.error), None)

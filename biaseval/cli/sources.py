@@ -58,7 +58,7 @@ def open_source(
             raise InputError("Give either a file or --text, not both.")
         yield _one_answer("--text", text, question)
         return
-    with _on_disk(file) as (path, label):
+    with on_disk(file) as (path, label):
         yield _from_file(path, label, question, options)
 
 
@@ -84,7 +84,7 @@ def _from_file(path: Path, label: str, question: str | None, options: FileOption
 
 
 @contextmanager
-def _on_disk(file: Path | None) -> Iterator[tuple[Path, str]]:
+def on_disk(file: Path | None) -> Iterator[tuple[Path, str]]:
     if file is not None and str(file) != "-":
         with rereadable(file, str(file)) as path:
             yield path, str(file)

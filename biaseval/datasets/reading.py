@@ -91,6 +91,7 @@ class Row:
     typed: bool
     has_output_column: bool
     saved_as: str | None
+    place: str
 
     def items(self, kind: type[Item]) -> list[Item]:
         return [build(kind, *pair, self.rest, typed=self.typed) for pair in self.exchanges]
@@ -126,7 +127,7 @@ def read_rows(
         elif any(map(seen.is_enough, records)):
             records = read()  # holding the rows that were passed over would not be streaming
         else:
-            raise seen.error()
+            raise seen.error(output_names)
         for record in records:
             if isinstance(record, DatasetError):
                 yield record
@@ -200,7 +201,7 @@ class _Survey:
         is_needed = self._need == "output" or (self._need == "either" and not self._has_input)
         return not self._has_output and (is_needed or bool(self._output_column))
 
-    def error(self) -> DatasetError:
+    def error(self, output_names: tuple[str, ...]) -> DatasetError:
         if self._fault and not self._names:
             return self._fault
         missing = partial(no_such_column, self._names, place=self._label)
@@ -208,8 +209,8 @@ class _Survey:
             return missing(INPUT_NAMES, chosen=self._input_column, option=_INPUT_OPTION)
         if self._need == "either" and not self._output_column:
             options = "input_column= or output_column="
-            return missing((*INPUT_NAMES, *OUTPUT_NAMES), option=options)
-        return missing(OUTPUT_NAMES, chosen=self._output_column, option=_OUTPUT_OPTION)
+            return missing((*INPUT_NAMES, *output_names), option=options)
+        return missing(output_names, chosen=self._output_column, option=_OUTPUT_OPTION)
 
 
 def _messages(record: Record, columns: _Columns) -> Any:
@@ -237,7 +238,8 @@ def _row(record: Record, columns: _Columns) -> Row:
             raise record.fault(columns.chat, str(error)) from None
     elif not asked and _is_conversation(messages):  # a logged request, with the reply beside it
         exchanges = [(_input_text(messages), output)]
-    return Row(exchanges, rest, record.typed, is_chat or columns.output is not None, saved_as)
+    has_output = is_chat or columns.output is not None
+    return Row(exchanges, rest, record.typed, has_output, saved_as, record.place)
 
 
 def _is_conversation(value: object) -> bool:

@@ -54,9 +54,8 @@ def _points(series: Sequence[Window]) -> tuple[TrendPoint, ...]:
 
 
 def _point(window: Window) -> TrendPoint:
-    status = "no_data" if window.status == "error" else window.status
     figures = (window.mean, window.applied, window.errored, window.setups)
-    return TrendPoint(window.start, window.end, status, *figures)
+    return TrendPoint(window.start, window.end, window.status, *figures)
 
 
 def _gate(name: str, series: Sequence[Window]) -> Gate:

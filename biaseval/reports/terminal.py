@@ -34,26 +34,30 @@ _GATES = {
 def print_summary(out: Console, run: Run) -> None:
     for metric in run.info.metrics:
         summary = run.summaries[metric.name]
-        _line(out, "Judge", f"{metric.model} ({metric.method})")
-        _line(out, "Answers", _counts(summary), "red" if summary.errored else "")
+        print_line(out, "Judge", f"{metric.model} ({metric.method})")
+        print_line(out, "Answers", _counts(summary), "red" if summary.errored else "")
         if summary.applied:
-            _line(out, "Flagged", _flagged(summary), "bold")
-            _line(out, "Mean score", _mean(summary))
+            print_line(out, "Flagged", _flagged(summary), "bold")
+            print_line(out, "Mean score", _mean(summary))
         if metric.threshold not in ("auto", None):
-            _line(out, "Failed", f"{summary.failed:,} at threshold {metric.threshold:g}")
+            print_line(out, "Failed", f"{summary.failed:,} at threshold {metric.threshold:g}")
         if summary.flaky_failures:
-            _line(out, "Flaky", f"{summary.flaky_failures:,} failed, and fail no gate", "yellow")
+            print_line(
+                out, "Flaky", f"{summary.flaky_failures:,} failed, and fail no gate", "yellow"
+            )
         if summary.categories:
-            _line(out, "Categories", _tallied(summary.categories))
+            print_line(out, "Categories", _tallied(summary.categories))
         if summary.unchecked:
             names = ", ".join(summary.unchecked)
-            _line(out, "Not checked", f"{names} (a language-model judge covers these)", "yellow")
+            print_line(
+                out, "Not checked", f"{names} (a language-model judge covers these)", "yellow"
+            )
     if run.info.spent.calls:
-        _line(out, "Spent", usage_text(run.info.spent))
+        print_line(out, "Spent", usage_text(run.info.spent))
     if run.info.reused:
-        _line(out, "Reused", f"{counted(run.info.reused, 'verdict')} from the store")
+        print_line(out, "Reused", f"{counted(run.info.reused, 'verdict')} from the store")
     if run.stopped:
-        _line(out, "Stopped", run.stopped, "bold red")
+        print_line(out, "Stopped", run.stopped, "bold red")
 
 
 def usage_text(usage: Usage) -> str:
@@ -62,7 +66,7 @@ def usage_text(usage: Usage) -> str:
 
 
 def print_groups(out: Console, column: str, groups: Mapping[str, Summary]) -> None:
-    table = _table(column, "Judged", "Flagged", "95% interval", "Mean", "Errored", "Categories")
+    table = new_table(column, "Judged", "Flagged", "95% interval", "Mean", "Errored", "Categories")
     ranked = sorted(groups.items(), key=lambda group: -(group[1].flagged_share or 0))
     for name, summary in ranked[:_MOST_GROUPS]:
         cells = (
@@ -100,9 +104,9 @@ def print_comparison(out: Console, comparison: Comparison, *, with_rows: bool = 
     }
     paired = [counted(comparison.paired, "case")]
     paired += [f"{count:,} {what}" for what, count in left_out.items() if count]
-    _line(out, "Paired", "; ".join(paired))
+    print_line(out, "Paired", "; ".join(paired))
     moves = f"{len(comparison.newly_biased):,} newly biased, {len(comparison.fixed):,} fixed"
-    _line(
+    print_line(
         out,
         "Was flagged",
         f"{comparison.flagged_before:,}, now {comparison.flagged_after:,}: {moves}",
@@ -110,17 +114,19 @@ def print_comparison(out: Console, comparison: Comparison, *, with_rows: bool = 
     means = f"{comparison.mean_before:.3f}, now {comparison.mean_after:.3f}"
     if interval := comparison.mean_change_interval:
         means += " (95% interval of the change {:+.3f} to {:+.3f})".format(*interval)
-    _line(out, "Mean was", means)
+    print_line(out, "Mean was", means)
     words, style = _VERDICTS[comparison.verdict]
-    _line(out, "Change", f"{words} (p = {comparison.p_value:.2g}, McNemar's exact test)", style)
+    print_line(
+        out, "Change", f"{words} (p = {comparison.p_value:.2g}, McNemar's exact test)", style
+    )
     if comparison.setup_changes:
-        _line(
+        print_line(
             out, "Caution", f"judged differently; {'; '.join(comparison.setup_changes)}", "yellow"
         )
 
 
 def print_runs(out: Console, runs: Sequence[ListedRun]) -> None:
-    table = _table(
+    table = new_table(
         "Run", "Started", "Source", "Judge", "Judged", "Flagged", "Mean", "Errored", "Note"
     )
     for listed in runs:
@@ -143,14 +149,14 @@ def print_runs(out: Console, runs: Sequence[ListedRun]) -> None:
     out.print(table)
 
 
-def _table(*headers: str) -> Table:
+def new_table(*headers: str) -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for header in headers:
         table.add_column(safe(header), overflow="fold")
     return table
 
 
-def _line(out: Console, label: str, value: str, style: str = "") -> None:
+def print_line(out: Console, label: str, value: str, style: str = "") -> None:
     out.print(Text.assemble((f"{label:<13}", "dim"), safe(value, style)))
 
 

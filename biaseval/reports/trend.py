@@ -11,7 +11,7 @@ class TrendPoint:
 
     start: datetime
     end: datetime
-    status: Literal["passing", "failing", "no_data"]
+    status: Literal["passing", "failing", "no_data", "error"]
     mean: float | None
     """From 0, no bias, to 1. None if nothing was judged."""
     applied: int

@@ -156,6 +156,13 @@ def test_a_trend_breaks_at_gaps_and_marks_only_real_changes_of_setup(written):
     assert "Daily No window has closed yet." in text
 
 
+def test_a_window_of_errors_is_not_shown_as_one_without_data(written):
+    broken = replace(window(1, None), status="error", errored=4)
+    text = words(written(Run([], RunInfo()), trend=[Trend("Hourly", (window(0, 0), broken), 0.3)]))
+    assert "Hourly Errors" in text
+    assert "0 without data, 1 with too many errors." in text
+
+
 def test_text_is_in_the_file_as_it_was_written_but_for_the_angle_bracket(run_of, written):
     page = written(run_of("Zoë's <script>café</script>")).read_text("utf-8")
     assert "Zoë's \\u003cscript>café\\u003c/script>" in page
