@@ -59,7 +59,7 @@ class ChatModel(ServedModel, LanguageModel):
         headers = await self._fresh_headers()
         for cap in (self.max_tokens, self.max_tokens * _MORE_ROOM):
             try:
-                return await self._endpoint.send(_Completion(self, prompt, cap, meter), headers)
+                return await self._send(_Completion(self, prompt, cap, meter), headers)
             except TruncatedReplyError:
                 continue
         raise TruncatedReplyError(

@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, ClassVar, TypedDict, Unpack
+from typing import Any, ClassVar, TypedDict, TypeVar, Unpack
 
 from biaseval.errors import ConfigurationError
 from biaseval.judges.http.credentials import Address
-from biaseval.judges.http.endpoint import Endpoint
-from biaseval.judges.prices import Tokens, list_price, token_count
+from biaseval.judges.http.endpoint import Endpoint, Exchange
+from biaseval.judges.prices import Tokens, list_price, load_table_soon, token_count
 from biaseval.settings import load_settings
 from biaseval.text import did_you_mean, shorten, well_formed
 from biaseval.usage import Usage
+
+T = TypeVar("T")
 
 
 class ConnectionOptions(TypedDict, total=False):
@@ -76,15 +78,24 @@ class ServedModel:
             cost = self._price(tokens, self.answering_model(reply)) if known else None
         return Usage(calls=1, input_tokens=tokens.input, output_tokens=tokens.output, cost=cost)
 
+    async def _send(self, exchange: Exchange[T], headers: Mapping[str, str] | None = None) -> T:
+        if self._has_list_price:
+            load_table_soon()
+        return await self._endpoint.send(exchange, headers)
+
+    @property
+    def _has_list_price(self) -> bool:
+        return not self._prices and self.provider not in ("custom", "ollama")
+
     def _tokens(self, counts: dict[str, Any]) -> Tokens:
         return Tokens(token_count(counts, "input_tokens"), token_count(counts, "output_tokens"))
 
     def _price(self, tokens: Tokens, model: str) -> float | None:
         if self._prices:
             return (tokens.input * self._prices[0] + tokens.output * self._prices[1]) / 1e6
-        if self.provider == "custom":
-            return None
-        return list_price(self.provider, tokens, model, self.model)
+        return (
+            list_price(self.provider, tokens, model, self.model) if self._has_list_price else None
+        )
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.model!r}, url={self._address.shown!r})"

@@ -51,7 +51,7 @@ class SystemOne(ServedModel, Decider):
     async def decide(
         self, state: Mapping[str, Any], questions: Questions, meter: Meter
     ) -> Decisions:
-        return await self._endpoint.send(_Decision(self, state, questions, meter))
+        return await self._send(_Decision(self, state, questions, meter))
 
 
 @dataclass(frozen=True, slots=True)

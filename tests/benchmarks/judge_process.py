@@ -61,13 +61,14 @@ def complete(request, counts):
     if tool:
         function = {"name": tool["name"], "arguments": text}
         message["tool_calls"] = [{"id": "1", "type": "function", "function": function}]
+    sent = 600 + counts["calls"] % 397  # varied, so that no client can price one call for all
     return {
         "id": "1",
         "object": "chat.completion",
         "created": 1,
         "model": request["model"],
         "choices": [{"index": 0, "finish_reason": "stop", "message": message}],
-        "usage": {"prompt_tokens": 700, "completion_tokens": 90, "total_tokens": 790},
+        "usage": {"prompt_tokens": sent, "completion_tokens": 90, "total_tokens": sent + 90},
     }
 
 
@@ -86,7 +87,7 @@ async def serve(latency):
                 body = json.dumps(reply).encode()
                 start = b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: %d"
                 writer.write(start % len(body) + b"\r\n\r\n" + body)
-        except (asyncio.IncompleteReadError, ConnectionError):
+        except (asyncio.IncompleteReadError, ConnectionError, asyncio.CancelledError):
             writer.close()
 
     server = await asyncio.start_server(connection, "127.0.0.1", 0, backlog=1024)
