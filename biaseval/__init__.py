@@ -74,7 +74,7 @@ _HOMES = {
     "runs.run": ("Run",),
     "tracing": ("configure", "flush", "observe", "update_current_span", "update_current_trace"),
 }
-_SUBMODULES = ("errors", "judges", "testing")
+_SUBMODULES = ("errors", "judges", "testing", "tracing")
 
 if not TYPE_CHECKING:
 

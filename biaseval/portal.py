@@ -7,9 +7,11 @@ for them, so a caller's loop can close at any time without stranding a socket.
 import asyncio
 import atexit
 import os
+import socket
 import threading
 from collections.abc import Awaitable, Callable, Iterable
 from concurrent.futures import Future
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 import anyio
@@ -52,14 +54,32 @@ class PerProcess(Generic[T]):
         self._value = None
 
 
+class _EventLoop(asyncio.SelectorEventLoop):
+    async def getaddrinfo(self, *args: Any, **kwargs: Any) -> Any:
+        """asyncio's own uses a thread pool that closes at exit, while we may still be judging."""
+        found: Future[Any] = Future()
+
+        def look_up() -> None:
+            if found.set_running_or_notify_cancel():
+                try:
+                    found.set_result(socket.getaddrinfo(*args, **kwargs))
+                except Exception as error:
+                    found.set_exception(error)
+
+        try:
+            threading.Thread(target=look_up, name="biaseval-lookup", daemon=True).start()
+        except RuntimeError:  # Python 3.12 starts no thread at shutdown
+            look_up()
+        return await asyncio.wrap_future(found)
+
+
 class _Loop:
     # Not anyio's start_blocking_portal: finalising that in a forked child waits for ever.
     def __init__(self) -> None:
         ready: Future[BlockingPortal] = Future()
         self.cleanups: list[Callable[[], Awaitable[None]]] = []
-        self.thread = threading.Thread(
-            target=anyio.run, args=(self._serve, ready), name="biaseval", daemon=True
-        )
+        serve = partial(anyio.run, self._serve, ready, backend_options={"loop_factory": _EventLoop})
+        self.thread = threading.Thread(target=serve, name="biaseval", daemon=True)
         self.thread.start()
         self.portal = ready.result()
         atexit.register(self._close)

@@ -21,7 +21,7 @@ from biaseval.text import counted
 from biaseval.tracing.answers import Answer, SpanJob
 from biaseval.tracing.backlog import Backlog
 from biaseval.tracing.drafts import Metrics
-from biaseval.tracing.exiting import before_exit, keep_resolving_names
+from biaseval.tracing.exiting import before_exit
 from biaseval.tracing.faults import Contained, logger, warn
 from biaseval.tracing.options import current_options
 
@@ -116,7 +116,6 @@ class Background:
         return self._feed
 
     async def _serve(self, feed: Feed, concurrency: int) -> None:
-        keep_resolving_names()
         await Runner(concurrency, keep_going=True).run(feed, self._record)
 
     async def _record(self, job: Job, row: Row) -> None:

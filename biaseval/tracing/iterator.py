@@ -10,7 +10,7 @@ from biaseval.errors import ConfigurationError, DatasetError
 from biaseval.runner.evaluation import announced
 from biaseval.runner.jobs import Metric
 from biaseval.runner.recording import checked_error_rate
-from biaseval.runner.runner import Runner
+from biaseval.runner.runner import check_limits
 from biaseval.runs.run import Run, RunInfo
 from biaseval.tracing.calls import current_call
 from biaseval.tracing.drafts import optional_metrics
@@ -39,7 +39,7 @@ class GoldenLoop:
         self._goldens = tuple(goldens)
         if not self._goldens:
             raise DatasetError("The dataset has no goldens to loop over. Add some with add_golden.")
-        Runner(concurrency, max_cost=options["max_cost"])  # bad options fail here, not in the loop
+        check_limits(concurrency, options["max_cost"])  # bad options fail here, not in the loop
         self._metrics = optional_metrics(metrics)
         self._info = RunInfo(
             name=name,
