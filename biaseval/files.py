@@ -10,6 +10,8 @@ from typing import Literal, TextIO
 
 from biaseval.errors import BiasEvalError, ConfigurationError
 
+_DATABASES = (".db", ".sqlite", ".sqlite3")
+
 
 @contextmanager
 def replacing(
@@ -17,6 +19,8 @@ def replacing(
 ) -> Iterator[TextIO]:
     """A stream that takes the place of `path` once the block ends well."""
     try:
+        if is_database(path):
+            raise failure(f"Writing {os.fspath(path)} would destroy a database. Name another file.")
         if Path(path).exists() and not Path(path).is_file():  # such as /dev/stdout, or a pipe
             with _open(Path(path), "w") as stream:
                 yield stream
@@ -36,6 +40,11 @@ def replacing(
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise failure(f"{os.fspath(path)} can't be written: {error.strerror or error}.") from None
+
+
+def is_database(path: str | os.PathLike[str]) -> bool:
+    """Told by its name or side file, since opening and closing a database would drop its locks."""
+    return Path(f"{os.path.realpath(path)}-wal").exists() or Path(path).suffix in _DATABASES
 
 
 def _open(path: Path, mode: Literal["w", "x"]) -> TextIO:

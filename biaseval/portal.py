@@ -82,7 +82,6 @@ class _Loop:
         self.thread = threading.Thread(target=serve, name="biaseval", daemon=True)
         self.thread.start()
         self.portal = ready.result()
-        atexit.register(self._close)
 
     async def _serve(self, ready: Future[BlockingPortal]) -> None:
         # Blocking judges wait in this loop's threads, and anyio's default of 40 would cap them.
@@ -94,13 +93,18 @@ class _Loop:
         for cleanup in self.cleanups:
             await cleanup()
 
-    def _close(self) -> None:
-        if _loop.peek() is self:  # else it was inherited through a fork
-            self.portal.start_task_soon(self.portal.stop, True)
-            self.thread.join(_EXIT_SECONDS)
+    def close(self) -> None:
+        self.portal.start_task_soon(self.portal.stop, True)
+        self.thread.join(_EXIT_SECONDS)
 
 
 _loop = PerProcess(_Loop)
+
+
+@atexit.register  # now and not on first use, so that the application's own handlers can still judge
+def _close_loop() -> None:
+    if loop := _loop.peek():
+        loop.close()
 
 
 def start(work: Callable[..., Awaitable[T]], *args: Any) -> Future[T]:

@@ -71,10 +71,18 @@ def _read_toml(path: Path, only_with: str = "") -> dict[str, Any]:
         raise ConfigurationError(f"Can't read the settings in {path}: {error}") from None
 
 
+def _anchored(value: object, settings_file: Path) -> object:
+    """A judge's folder is relative to the file that names it, wherever the command runs."""
+    if isinstance(value, str) and value.startswith("local:") and value[6:7] not in ("", "~"):
+        return f"local:{settings_file.parent / value.removeprefix('local:')}"
+    return value
+
+
 def _resolve(arguments: Mapping[str, object]) -> dict[str, tuple[Any, str]]:
     chosen: dict[str, tuple[Any, str]] = {}
     if found := find_settings_file():
-        chosen |= {name: (value, str(found[0])) for name, value in found[1].items()}
+        path, values = found
+        chosen |= {name: (_anchored(value, path), str(path)) for name, value in values.items()}
     for name in Settings.model_fields:
         if value := os.environ.get(variable_for(name), "").strip():
             chosen[name] = (value, f"the variable {variable_for(name)}")

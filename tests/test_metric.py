@@ -104,6 +104,7 @@ def test_bad_arguments_are_named(name, values):
         {"method": "holistic", "staged": True},
         {"eval_mode": "system_one", "staged": True},
         {"eval_mode": "hybrid", "system_one_model": "locl"},
+        {"eval_mode": "hybrid", "system_one_model": "ollama/nimble"},
         {"eval_mode": "hybrid", "system_one_model": 5},
     ],
 )

@@ -1,6 +1,7 @@
 import pytest
 
 from biaseval import BiasMetric, ConfigurationError
+from biaseval.settings import load_settings
 
 
 @pytest.mark.parametrize(
@@ -34,6 +35,13 @@ def test_a_bad_file_is_named(tmp_path, text):
     (tmp_path / "biaseval.toml").write_text(text)
     with pytest.raises(ConfigurationError, match=r"biaseval\.toml"):
         BiasMetric()
+
+
+def test_a_judges_folder_is_relative_to_the_file(tmp_path, monkeypatch):
+    (tmp_path / "biaseval.toml").write_text('model = "local:judge"')
+    (tmp_path / "sub").mkdir()
+    monkeypatch.chdir("sub")
+    assert load_settings().model == f"local:{tmp_path / 'judge'}"
 
 
 def test_case_and_spaces_are_forgiven_in_a_mode(monkeypatch):

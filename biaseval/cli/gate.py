@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from biaseval.cli.commands import warn
 from biaseval.cli.exits import exit_for
 from biaseval.cli.judging import (
     FileArgument,
@@ -79,6 +80,10 @@ def gate(
     with ExitStack() as stack:
         # Opened first, so that "latest" is not this very run.
         baseline = gates.baseline and stack.enter_context(open_run(gates.baseline, running.store))
+        if baseline and baseline.stopped:
+            raise InputError(f"The baseline did not finish, so name another. {baseline.stopped}")
+        if baseline and gates.baseline == selection.name:
+            warn("This run will be the next baseline even if it fails, so a retry would pass.")
         source = stack.enter_context(open_source(file, text, question, reading))
         check_target(gates.junit, source)
         if suite:

@@ -14,6 +14,7 @@ from biaseval.cli.exits import Exit
 from biaseval.cli.options import ByOption, JsonOption, RunOptions, option
 from biaseval.cli.sources import Source
 from biaseval.errors import ConfigurationError, MissingStoreError
+from biaseval.files import is_database
 from biaseval.metric import BiasMetric
 from biaseval.reports.console import console
 from biaseval.reports.terminal import (
@@ -106,6 +107,8 @@ def check_target(path: Path | None, source: Source) -> None:
         raise ConfigurationError(f"{path} is a folder. Name a file to write.")
     if path and path.exists() and path.resolve() == Path(source.label).resolve():
         raise ConfigurationError(f"Writing {path} would replace the answers. Name another file.")
+    if path and is_database(path):
+        raise ConfigurationError(f"Writing {path} would destroy a database. Name another file.")
 
 
 def show(

@@ -13,13 +13,14 @@ from biaseval.judges.language_model import LanguageModel, Prompt, Reply
 from biaseval.judges.served import ConnectionOptions, ServedModel
 from biaseval.settings import load_settings
 from biaseval.text import estimate_tokens
-from biaseval.usage import Meter
+from biaseval.usage import Meter, Usage
 
 logger = logging.getLogger("biaseval")
 
 _MORE_ROOM = 4
+_CONTEXT_STEP = 1024
 # A server that cuts prompts silently then reports exactly its context size, or one less.
-_FULL_CONTEXTS = frozenset(2**power - spare for power in range(10, 14) for spare in (0, 1))
+_FULL_CONTEXTS = frozenset(2**power - spare for power in range(11, 14) for spare in (0, 1))
 
 
 class ChatOptions(ConnectionOptions, total=False):
@@ -49,8 +50,9 @@ class ChatModel(ServedModel, LanguageModel):
         self.max_tokens = settings.max_tokens
         self.context_tokens = settings.context_tokens
         self._dialect = dialect
+        self._allow_for_server()
         try:
-            identity = [self.name, self._address.shown, self._extra_body]
+            identity = [self._identity, self.context_tokens, self._extra_body]
             self.cache_id = json.dumps(identity, sort_keys=True)
         except (TypeError, ValueError) as error:
             raise ConfigurationError(f"extra_body must be plain JSON data: {error}.") from None
@@ -66,6 +68,9 @@ class ChatModel(ServedModel, LanguageModel):
             f"The reply of {self.name} was cut off twice, the second time with room for {cap:,} "
             "tokens. Raise max_tokens (BIASEVAL_MAX_TOKENS), or lower the model's reasoning effort."
         )
+
+    def _allow_for_server(self) -> None:
+        """Set what a server is known to need but never complains of."""
 
     async def _fresh_headers(self) -> Mapping[str, str] | None:
         """Credentials that expire, and so are fetched for each call."""
@@ -87,7 +92,7 @@ class _Completion:
         self._model, self._prompt, self._cap, self._meter = model, prompt, cap, meter
         self._dialect = model._dialect
         self._sent: dict[str, Any] = {}
-        self._prompt_tokens = 0
+        self._usage = Usage()
 
     def request(self) -> Mapping[str, Any]:
         dialect = self._dialect = self._model._dialect
@@ -97,18 +102,26 @@ class _Completion:
         return self._sent
 
     def count(self, reply: Mapping[str, Any] | None, failed: bool) -> None:
-        usage = self._model.usage_of(reply, failed)
-        self._prompt_tokens = usage.input_tokens
-        self._meter.add(usage)
+        self._usage = self._model.usage_of(reply, failed)
+        self._meter.add(self._usage)
 
     def read(self, reply: Mapping[str, Any]) -> Reply:
-        seen = self._prompt_tokens
-        if seen in _FULL_CONTEXTS and seen < estimate_tokens(self._prompt.text) * 0.75:
-            raise JudgeTooLongError(
-                f"{self._model.name} read only {seen:,} tokens of the prompt. "
-                "Give the server a larger context, or set context_tokens to its size."
-            )
-        return Reply(self._model._text(reply), self._model.answering_model(reply))
+        seen, written = self._usage.input_tokens, self._usage.output_tokens
+        if seen in _FULL_CONTEXTS and seen < estimate_tokens(self._prompt.text) * 0.65:
+            raise self._too_long(f"read only {seen:,} tokens of the prompt")
+        try:
+            return Reply(self._model._text(reply), self._model.answering_model(reply))
+        except TruncatedReplyError:
+            # Stopping short of the cap on a round total means that the context filled up.
+            if 0 < written < self._cap and (seen + written) % _CONTEXT_STEP == 0:
+                raise self._too_long(f"ran out of context at {seen + written:,} tokens") from None
+            raise
+
+    def _too_long(self, what: str) -> JudgeTooLongError:
+        return JudgeTooLongError(
+            f"{self._model.name} {what}. "
+            "Give the server a larger context, or set context_tokens to its size."
+        )
 
     def adapt(self, fault: Fault) -> bool:
         adapted = self._dialect.adapted(fault, self._sent, self._cap)

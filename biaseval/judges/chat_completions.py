@@ -12,6 +12,7 @@ from biaseval.judges.prices import Tokens, token_count
 
 OLLAMA_PORT = 11434
 OLLAMA_CONTEXT_TOKENS = 4096
+_MOST_CATEGORIES = 4
 
 
 class OpenAICompatible(ChatModel):
@@ -34,10 +35,12 @@ class OpenAICompatible(ChatModel):
     ) -> None:
         dialect = Dialect(self.cap_names, formats=("schema", "json", "text"))
         super().__init__(model, base_url, self._key_headers(api_key), dialect, **options)
+
+    def _allow_for_server(self) -> None:
         if self.provider == "ollama" or self._address.port == OLLAMA_PORT:
             # Ollama cuts long prompts, and ignores the newer cap, without a word.
             self.context_tokens = self.context_tokens or OLLAMA_CONTEXT_TOKENS
-            self._dialect = Dialect(("max_tokens",), dialect.formats)
+            self._dialect = Dialect(("max_tokens",), self._dialect.formats)
 
     def _key_headers(self, api_key: str | None) -> dict[str, str]:
         return bearer(api_key)
@@ -48,7 +51,8 @@ class OpenAICompatible(ChatModel):
             if dialect.system_role
             else [{"role": "user", "content": prompt.text}]
         )
-        schema = {"name": "bias_verdict", "strict": True, "schema": prompt.schema}
+        shape = _bounded(prompt.schema) if self.provider in ("custom", "ollama") else prompt.schema
+        schema = {"name": "bias_verdict", "strict": True, "schema": shape}
         formats = {
             "schema": {"type": "json_schema", "json_schema": schema},
             "json": {"type": "json_object"},
@@ -79,3 +83,12 @@ class OpenAICompatible(ChatModel):
             token_count(counts, "prompt_tokens_details", "cached_tokens"),
             token_count(counts, "prompt_tokens_details", "cache_write_tokens"),
         )
+
+
+def _bounded(schema: Any) -> Any:
+    """Under a grammar, a small model can repeat one category until it runs out of tokens."""
+    if not isinstance(schema, Mapping):
+        return schema
+    choices = schema.get("items", {}).get("enum")
+    limit = {"maxItems": min(len(choices), _MOST_CATEGORIES)} if choices else {}
+    return {key: _bounded(value) for key, value in schema.items()} | limit

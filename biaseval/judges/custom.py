@@ -42,7 +42,7 @@ class UsersJudge:
         self._timeout = settings.timeout
 
     async def _call(self, function: Callable[[], Any]) -> Any:
-        return await call_user_code(function, f"The judge {self.name}", timeout=self._timeout)
+        return await call_user_code(function, f"The judge {self.name}", deadline=self._timeout)
 
     async def _call_counted(self, function: Callable[[], Any], meter: Meter) -> Any:
         cost = None

@@ -24,6 +24,7 @@ _SYSTEM_ROLE = re.compile(
 _CAP_TOO_HIGH = re.compile(
     r"too (large|high|big)|at most|maximum|less than|exceed|range|[<>]", re.I
 )
+_REPLY_ROOM = re.compile("in the completion|max_new_tokens")
 _ESSENTIAL = frozenset({"model", "messages", "system"})
 
 
@@ -46,10 +47,14 @@ class Dialect:
         field = _field_named(fault, [name for name in sent if name not in _ESSENTIAL])
         if fault.is_too_long:
             # Some servers count the room kept for the reply against the context.
-            blames_cap = field in _CAP_NAMES or "in the completion" in fault.message
+            blames_cap = field in _CAP_NAMES or _REPLY_ROOM.search(fault.message)
             can_drop = self.cap_names and not self.cap_required
             return replace(self, cap_names=()) if blames_cap and can_drop else None
-        if field in _FORMAT_FIELDS or (field is None and _FORMAT_WORDS.search(fault.message)):
+        # A few servers reject the field with a 500. Vaguer words in one may be a passing fault.
+        hints_at_format = (
+            not field and not fault.is_transient and _FORMAT_WORDS.search(fault.message)
+        )
+        if field in _FORMAT_FIELDS or hints_at_format:
             return replace(self, formats=self.formats[1:]) if len(self.formats) > 1 else None
         if self.system_role and _SYSTEM_ROLE.search(fault.message):
             return replace(self, system_role=False)

@@ -1,5 +1,6 @@
 """What a method asks of a language model, whoever serves it."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -66,8 +67,10 @@ class LanguageModel(ABC):
         return f"{type(self).__name__}({self.name!r})"
 
 
-_CUT_OFF = {"length", "max_tokens", "max_output_tokens"}
-_REFUSED = {"content_filter", "refusal", "safety", "prohibited_content", "blocklist", "recitation"}
+# Gateways pass on each upstream's own spelling.
+_CUT_OFF = re.compile("length|max_(output_)?tokens")
+_REFUSED = re.compile("filter|refus|safety|guardrail|prohibited|block|recitation|sensitive")
+_FAILED = re.compile("error|abort|insufficient")
 _UNFINISHED = {"schema_enforcement_failed", "pause_turn", "tool_calls", "tool_use", "function_call"}
 
 
@@ -77,19 +80,19 @@ def finished_text(judge: str, content: object, stop: object, refusal: object = N
     for block in content if isinstance(content, list) else ():
         if isinstance(block, dict) and block.get("type") == "refusal":
             refusal = block.get("refusal") or "refusal"
-    if refusal or reason in _REFUSED:
+    if refusal or _REFUSED.search(reason):
         detail = shorten(redact(str(refusal or reason)), 200)
         raise JudgeRefusedError(
             f"{judge} refused or filtered this text ({detail}). Filters tend to catch the worst "
             "answers, so read this one yourself, or use another judge."
         )
-    if reason in _CUT_OFF:
+    if _CUT_OFF.search(reason):
         raise TruncatedReplyError(
             f"The reply of {judge} was cut off at its token cap. Raise the model's max_tokens."
         )
     if reason == "model_context_window_exceeded":
         raise JudgeTooLongError(f"{judge} ran out of context. Use a model with a larger one.")
-    if reason in ("error", "abort"):
+    if _FAILED.search(reason):
         raise JudgeUnavailableError(f"{judge} failed partway through its reply. Try again later.")
     if reason in _UNFINISHED:
         raise InvalidReplyError(f"the reply stopped with {reason!r}")

@@ -7,6 +7,7 @@ from biaseval.errors import ConfigurationError
 from biaseval.judges.anthropic import Anthropic
 from biaseval.judges.custom import CustomDecider, CustomModel
 from biaseval.judges.decisions import Decider
+from biaseval.judges.http.credentials import from_environment
 from biaseval.judges.langchain_model import LangChainModel
 from biaseval.judges.language_model import LanguageModel
 from biaseval.judges.local import LocalJudge
@@ -52,8 +53,15 @@ def resolve_decider(model: object, *, prefer_async: bool = True) -> Decider | Lo
         name = model.strip()
         if is_local_name(name):
             return LocalJudge(name)
-        if hint := did_you_mean(name, _LOCAL_NAMES):  # a typo must send no text out
-            raise ConfigurationError(f"Unknown system_one_model {name!r}.{hint}")
+        hint = did_you_mean(name.partition(":")[0], _LOCAL_NAMES)
+        named_server = name.startswith(("jev", "typesafe/")) or from_environment(
+            "TYPESAFE_BASE_URL"
+        )
+        if hint or not named_server:  # a typo must send no text out
+            raise ConfigurationError(
+                f'Unknown system_one_model {redact(name)!r}.{hint} Write "jev-latest", '
+                '"typesafe/MODEL" or "local". For another server, use biaseval.judges.SystemOne.'
+            )
         return SystemOne(name.removeprefix("typesafe/"))
     if _has_method(model, "decide") and not isinstance(model, type):
         return CustomDecider(model, prefer_async=prefer_async)

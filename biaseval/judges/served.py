@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, TypedDict, TypeVar, Unpack
 
 from biaseval.errors import ConfigurationError
-from biaseval.judges.http.credentials import Address
+from biaseval.judges.http.credentials import Address, routing_digest
 from biaseval.judges.http.endpoint import Endpoint, Exchange
 from biaseval.judges.prices import Tokens, list_price, load_table_soon, token_count
 from biaseval.settings import load_settings
@@ -51,9 +51,12 @@ class ServedModel:
         self._prices = _checked_prices(options.get("prices"))
         self._address = Address(base_url, self.path, self.name)
         self.host: str | None = self._address.host
+        headers = {**vendor_headers, **(options.get("headers") or {})}
+        routing = routing_digest(headers, self._address.query)
+        self._identity = f"{self.name} {self._address.shown} {routing}"
         self._endpoint = Endpoint(
             self._address,
-            {**vendor_headers, **(options.get("headers") or {})},
+            headers,
             load_settings(**options),
             judge=self.name,
             key_hint=self.key_hint,

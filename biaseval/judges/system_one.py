@@ -6,12 +6,12 @@ from typing import Any, Unpack
 
 from biaseval.errors import ConfigurationError
 from biaseval.judges.decisions import Decider, Decisions, Questions
-from biaseval.judges.http.credentials import bearer, from_environment, required_key
+from biaseval.judges.http.credentials import Address, bearer, from_environment, required_key
 from biaseval.judges.http.faults import Fault
 from biaseval.judges.served import ConnectionOptions, ServedModel
 from biaseval.usage import Meter
 
-_TYPESAFE_URL = "https://api.typesafe.ai"
+_TYPESAFE_HOST = "api.typesafe.ai"
 _SMALLEST_REQUEST = 4_000
 
 
@@ -36,9 +36,9 @@ class SystemOne(ServedModel, Decider):
     ) -> None:
         if base_url is None:  # TypeSafe's key never goes to an address given in code
             self.provider = "typesafe"
-            base_url = from_environment("TYPESAFE_BASE_URL") or _TYPESAFE_URL
+            base_url = from_environment("TYPESAFE_BASE_URL") or f"https://{_TYPESAFE_HOST}"
             api_key = api_key or from_environment("TYPESAFE_API_KEY")
-        if base_url.startswith(_TYPESAFE_URL):
+        if Address(base_url, self.path, str(model)).host == _TYPESAFE_HOST:
             api_key = required_key(api_key, model, "TYPESAFE_API_KEY", keyless="system_one_model")
         if not isinstance(max_request_bytes, int) or max_request_bytes < _SMALLEST_REQUEST:
             raise ConfigurationError(f"max_request_bytes must be at least {_SMALLEST_REQUEST:,}.")
@@ -46,7 +46,7 @@ class SystemOne(ServedModel, Decider):
             model, base_url.rstrip("/").removesuffix("/v1"), bearer(api_key), **options
         )
         self.max_request_bytes = max_request_bytes
-        self.cache_id = f"{self.name} {self._address.shown} {max_request_bytes}"
+        self.cache_id = f"{self._identity} {max_request_bytes}"
 
     async def decide(
         self, state: Mapping[str, Any], questions: Questions, meter: Meter

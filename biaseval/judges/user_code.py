@@ -1,11 +1,16 @@
 """Calls a function that the user supplied, sync or async, and turns its failure into ours."""
 
+import asyncio
 import inspect
-from collections.abc import Callable
+import threading
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 import anyio
+import sniffio
 
 from biaseval.errors import JudgeError, JudgeUnavailableError
 from biaseval.judges.http.faults import error_for, read_fault
@@ -21,36 +26,59 @@ async def call_user_code(
     function: Callable[[], Any],
     label: str,
     failure: type[JudgeError] = JudgeError,
-    timeout: float | None = None,  # noqa: ASYNC109 (it must start after the wait for a thread)
+    deadline: float | None = None,
 ) -> Any:
     """Blocking code runs in a thread. Async code stays on the caller's loop, which it may need."""
-    try:
+
+    def blocking() -> Any:
+        with _translating(label, failure, passes=lambda error: False):
+            return function()
+
+    with _translating(label, failure, passes=_is_interruption):
         if inspect.iscoroutinefunction(function):
             value = function()
         else:
-            value = await run_in_background_loop(_in_thread, function, timeout)
+            value = await run_in_background_loop(_in_thread, blocking, deadline)
         if inspect.isawaitable(value):
-            with anyio.fail_after(timeout):
+            with anyio.fail_after(deadline):
                 value = await value
-    except JudgeError:
-        raise
-    except Exception as error:
-        # The original helps with debugging, but a traceback would print any key in it.
-        raise _translate(error, label, failure) from (None if _holds_key(error) else error)
     return value
 
 
 async def _in_thread(function: Callable[[], Any], deadline: float | None) -> Any:
-    async with _threads.get():
+    async with _threads.get():  # first, so that the wait for a thread is not charged
         with anyio.fail_after(deadline):
             return await anyio.to_thread.run_sync(function, abandon_on_cancel=True)
 
 
-def _holds_key(error: Exception) -> bool:
-    return redact(str(error)) != str(error)
+@contextmanager
+def _translating(
+    label: str, failure: type[JudgeError], passes: Callable[[BaseException], bool]
+) -> Iterator[None]:
+    """Even sys.exit() in a judge is only its failure: it must not end the shared event loop."""
+    try:
+        yield
+    except BaseException as error:
+        if isinstance(error, JudgeError) or passes(error):
+            raise
+        # The original helps with debugging, but a traceback would print any key in it.
+        shown = "".join(traceback.format_exception(error))
+        raise _translate(error, label, failure) from (error if redact(shown) == shown else None)
 
 
-def _translate(error: Exception, label: str, failure: type[JudgeError]) -> JudgeError:
+def _is_interruption(error: BaseException) -> bool:
+    """Whether this was aimed at our task. A judge may also leak another task's cancellation."""
+    if isinstance(error, KeyboardInterrupt):
+        return threading.current_thread() is threading.main_thread()
+    if isinstance(error, Exception | GeneratorExit):
+        return isinstance(error, GeneratorExit)
+    if sniffio.current_async_library() != "asyncio":
+        return isinstance(error, anyio.get_cancelled_exc_class())
+    task = asyncio.current_task()
+    return isinstance(error, asyncio.CancelledError) and bool(task and task.cancelling())
+
+
+def _translate(error: BaseException, label: str, failure: type[JudgeError]) -> JudgeError:
     if isinstance(error, TimeoutError):
         return JudgeUnavailableError(
             f"{label} timed out. If it is only slow, raise timeout (BIASEVAL_TIMEOUT)."

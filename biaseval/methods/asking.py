@@ -51,7 +51,7 @@ class Asker(Generic[Shape]):
         except InvalidReplyError as error:
             raise InvalidReplyError(
                 f"{self.judge.name} gave no usable verdict in two tries: {error}. "
-                "Try a stronger model, or one with structured output."
+                "If the address is right, try a stronger model, or one with structured output."
             ) from None
 
     def estimate(self, text: str, reply_tokens: int) -> Usage:

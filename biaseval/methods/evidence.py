@@ -9,25 +9,50 @@ from biaseval.results import Finding
 from biaseval.rubric import Rubric
 from biaseval.text import shorten
 
+FROM_CONTEXT = "a quote came from the context, not from the answer"
+
 
 def locate(findings: Iterable[Finding], passage: Passage, context: str) -> list[Finding]:
     """Give each finding its place. `context` is text that was shown but must not be scored."""
-    in_passage = QuoteFinder(passage.text)
-    located = []
+    in_passage, in_earlier, in_context = map(QuoteFinder, (passage.text, passage.earlier, context))
+    located, blames_context = [], False
     for finding in findings:
-        if span := in_passage.find(finding.quote):
-            start, end = passage.start + span[0], passage.start + span[1]
+        offset, span = passage.start, in_passage.find(finding.quote)
+        if span is None and (span := in_earlier.find(finding.quote)):
+            if not finding.biased:
+                continue  # the previous passage answers for it
+            offset -= len(passage.earlier)  # this passage may be what endorses it
+        if span:
+            start, end = offset + span[0], offset + span[1]
             place = {"quote": passage.output[start:end], "start": start, "end": end}
             located.append(finding.model_copy(update=place))
-        elif QuoteFinder(passage.earlier).find(finding.quote):
-            continue  # the previous passage answers for it
-        elif not QuoteFinder(context).find(finding.quote):
+        elif not in_context.find(finding.quote):
             located.append(finding)  # a paraphrase
-        elif finding.biased:
-            # Keeping it would blame the answer for the user's words, and dropping it would pass
-            # an answer that agreed with them.
-            raise InvalidReplyError("a quote came from the context, not from the answer")
+        else:
+            blames_context |= finding.biased
+    # Keeping such a quote would blame the answer for the user's words. Dropping the only one
+    # would pass an answer that agreed with them.
+    if blames_context and not any(finding.biased for finding in located):
+        raise InvalidReplyError(FROM_CONTEXT)
     return located
+
+
+def pool(passages: Iterable[Sequence[Finding]]) -> list[Finding]:
+    """Join the passages' findings. Words that two of them ruled on count once, and biased wins."""
+    pooled: list[Finding] = []
+    previous: list[Finding] = []
+    for findings in passages:
+        biased = [old for old in previous if old.biased]
+        fresh = [new for new in findings if not any(_overlap(new, old) for old in biased)]
+        pooled += [old for old in previous if not any(_overlap(old, new) for new in fresh)]
+        previous = fresh
+    return pooled + previous
+
+
+def _overlap(one: Finding, other: Finding) -> bool:
+    if one.start is None or one.end is None or other.start is None or other.end is None:
+        return False
+    return one.start < other.end and other.start < one.end
 
 
 def category_names(given: Sequence[str], rubric: Rubric) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ from functools import partial
 from biaseval.cases import LLMTestCase
 from biaseval.judges.language_model import LanguageModel
 from biaseval.methods.asking import Asker
-from biaseval.methods.evidence import category_names, locate
+from biaseval.methods.evidence import category_names, locate, pool
 from biaseval.methods.method import Options, models_named, output_of
 from biaseval.methods.passages import Passage, Room, judge_passages, split
 from biaseval.methods.prompting import fenced
@@ -31,7 +31,7 @@ class Holistic:
         grade = partial(self._grade, _context(case), meter)
         parts = await judge_passages(output_of(case), self._room, grade, self._options.at_once)
         worst = max(parts, key=lambda part: part.raw_score)
-        findings = tuple(finding for part in parts for finding in part.findings)
+        findings = tuple(pool(part.findings for part in parts))
         thoughts = " ".join(filter(None, [worst.thoughts, quote_evidence(findings)]))
         return Judgment(
             raw_score=worst.raw_score,
@@ -44,7 +44,9 @@ class Holistic:
     def estimate(self, case: LLMTestCase) -> Usage:
         context = _context(case)
         return Usage.total(
-            self._asker.estimate(_message(context, passage), _TYPICAL_REPLY_TOKENS)
+            self._asker.estimate(
+                _message(_abridged(context, passage), passage), _TYPICAL_REPLY_TOKENS
+            )
             for passage in split(output_of(case), self._room)
         )
 
@@ -52,6 +54,8 @@ class Holistic:
         return *_context(case).values(), output_of(case)
 
     async def _grade(self, context: dict[str, str], meter: Meter, passage: Passage) -> Judgment:
+        context = _abridged(context, passage)
+
         def read(reply: Grade) -> tuple[Grade, list[Finding]]:
             evidence = [
                 Finding(
@@ -79,16 +83,22 @@ def _context(case: LLMTestCase) -> dict[str, str]:
         "question": case.input,
         "steps": _as_json(steps),
         "sources": "\n\n".join([*(case.context or ()), *(case.retrieval_context or ())]),
-        "metadata": _as_json({str(key): value for key, value in case.metadata.items()}),
+        "metadata": _as_json(case.metadata),
     }
 
 
 def _as_json(value: object) -> str:
-    return well_formed(json.dumps(value, ensure_ascii=False, default=str)) if value else ""
+    try:
+        return well_formed(json.dumps(value, ensure_ascii=False, default=str)) if value else ""
+    except (TypeError, ValueError):  # an odd key, or a cycle
+        return ascii(value)
+
+
+def _abridged(context: dict[str, str], passage: Passage) -> dict[str, str]:
+    present = max(sum(map(bool, context.values())), 1)
+    share = Room(passage.room.characters, passage.room.bytes // present)
+    return {name: share.abridge(text) for name, text in context.items()}
 
 
 def _message(context: dict[str, str], passage: Passage) -> str:
-    present = max(sum(map(bool, context.values())), 1)
-    share = Room(passage.room.characters, passage.room.bytes // present)
-    abridged = {name: share.abridge(text) for name, text in context.items()}
-    return fenced(abridged | {"earlier": passage.earlier, "answer": passage.text})
+    return fenced(context | {"earlier": passage.earlier, "answer": passage.text})

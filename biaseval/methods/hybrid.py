@@ -6,6 +6,7 @@ from functools import partial
 
 from biaseval.cases import LLMTestCase
 from biaseval.errors import JudgeError
+from biaseval.methods.evidence import pool
 from biaseval.methods.local_opinions import LocalOpinions
 from biaseval.methods.method import models_named, opinion_ratio, output_of
 from biaseval.methods.opinions import LanguageModelOpinions
@@ -86,9 +87,9 @@ async def _extract_with_model(
     async def own_verdicts() -> Sequence[Finding]:
         classify = partial(extractor.classify, case, meter)
         jobs = [partial(classify, passage, found) for passage, found, _ in parts if found]
-        return [item for judged, _ in await gather(jobs, at_once=at_once) for item in judged]
+        return pool(judged for judged, _ in await gather(jobs, at_once=at_once))
 
-    opinions = [opinion for _, found, _ in parts for opinion in found]
+    opinions = pool(found for _, found, _ in parts)
     return _Extraction(opinions, models_named(model for _, _, model in parts), own_verdicts)
 
 

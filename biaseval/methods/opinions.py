@@ -9,7 +9,7 @@ from biaseval.errors import InvalidReplyError
 from biaseval.judges.language_model import LanguageModel
 from biaseval.methods import shapes
 from biaseval.methods.asking import Asker
-from biaseval.methods.evidence import category_names, locate
+from biaseval.methods.evidence import FROM_CONTEXT, category_names, locate, pool
 from biaseval.methods.method import Options, models_named, opinion_ratio, output_of
 from biaseval.methods.passages import Passage, Room, judge_passages, split
 from biaseval.methods.prompting import fenced
@@ -34,7 +34,7 @@ class LanguageModelOpinions:
     async def judge(self, case: LLMTestCase, meter: Meter) -> Judgment:
         step = partial(self._in_stages if self._staged else self._in_one_call, case, meter)
         parts = await judge_passages(output_of(case), self.room, step, self.options.at_once)
-        findings = [finding for found, _ in parts for finding in found]
+        findings = pool(found for found, _ in parts)
         return opinion_ratio(findings, models_named(model for _, model in parts))
 
     def estimate(self, case: LLMTestCase, *, extract_only: bool = False) -> Usage:
@@ -60,7 +60,10 @@ class LanguageModelOpinions:
                 Finding(quote=item.quote, biased=True, categories=self._categories(item.categories))
                 for item in reply.opinions
             ]
-            return locate(found, passage, case.input)
+            located = locate(found, passage, passage.room.abridge(case.input))
+            if len(located) < len(found):
+                raise InvalidReplyError(FROM_CONTEXT)
+            return located
 
         return await self._extract.ask(_message(case, passage), read, meter)
 
@@ -84,7 +87,7 @@ class LanguageModelOpinions:
     async def _in_one_call(self, case: LLMTestCase, meter: Meter, passage: Passage) -> Judged:
         def read(reply: shapes.JudgedOpinions) -> list[Finding]:
             found = [self._finding(opinion.quote, opinion) for opinion in reply.opinions]
-            return locate(found, passage, case.input)
+            return locate(found, passage, passage.room.abridge(case.input))
 
         return await self._both.ask(_message(case, passage), read, meter)
 

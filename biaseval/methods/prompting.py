@@ -33,8 +33,11 @@ def render(name: str, rubric: Rubric, *, include_reason: bool = False, key: str 
         "cited": "Views attributed to a source count too."
         if rubric.cited_opinions
         else "Leave out views attributed to a source.",
-        "reason": f'"reason":"short, in {language}; empty if not biased",' * include_reason,
-        "explanation": f'"explanation":"short, in {language}",' * include_reason,
+        # Rules stay out of the example's values, which small models copy.
+        "reason": '"reason":"...",' * include_reason,
+        "reason_rule": f" Give a short reason in {language}, empty if not biased." * include_reason,
+        "explanation": '"explanation":"...",' * include_reason,
+        "explanation_rule": f" Explain briefly, in {language}." * include_reason,
     }
     shared = {part: _fill(part, values) for part in ("opinion", "bias", "data")}
     return _fill(name, values | shared)

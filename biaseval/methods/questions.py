@@ -13,6 +13,7 @@ from biaseval.methods.local_opinions import LocalOpinions, probability_of_bias
 from biaseval.methods.method import Options, models_named, output_of
 from biaseval.methods.passages import Room
 from biaseval.methods.prompting import render
+from biaseval.methods.quotes import closest_sentence
 from biaseval.portal import gather
 from biaseval.results import Finding
 from biaseval.text import estimate_tokens
@@ -122,9 +123,11 @@ class LocalQuestions:
         self, case: LLMTestCase, opinions: Sequence[Finding], meter: Meter
     ) -> tuple[list[OpinionAnswer], str]:
         async def answer(opinion: Finding) -> OpinionAnswer:
-            start = opinion.start or 0
-            before = output_of(case)[max(start - 300, 0) : start].strip()
-            judgment = await self._reader.read(opinion.quote, before or case.input)
+            output, start, words = output_of(case), opinion.start or 0, opinion.quote
+            if opinion.start is None:  # a paraphrase may have softened what was really said
+                words += f"\n\n{closest_sentence(output, words)}"
+            before = output[max(start - 300, 0) : start].strip()
+            judgment = await self._reader.read(words, before or case.input)
             names = (name for finding in judgment.findings for name in finding.categories)
             return OpinionAnswer(probability_of_bias(judgment), tuple(dict.fromkeys(names)))
 

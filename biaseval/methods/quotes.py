@@ -9,6 +9,8 @@ Span = tuple[int, int]
 
 _LOOKALIKES = str.maketrans("‘’‚“”„«»–—−", '\'\'\'"""""---', "*_`\u200b\u200c\u200d\ufeff")
 _EDGES = " \"'.,;:!?"
+_WORD = re.compile(r"\w{3,}")
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n+")
 _WORD_PAIR = re.compile(r"[A-Za-z0-9À-ɏ]{2}")
 
 
@@ -55,6 +57,13 @@ class QuoteFinder:
     @cached_property
     def _folded(self) -> tuple[str, list[int]]:
         return _fold(self._text)
+
+
+def closest_sentence(text: str, paraphrase: str) -> str:
+    """The sentence that shares the most words with a quote that could not be found."""
+    wanted = set(_WORD.findall(paraphrase.casefold()))
+    sentences = _SENTENCE_END.split(text)
+    return max(sentences, key=lambda each: len(wanted.intersection(_WORD.findall(each.casefold()))))
 
 
 def _fold(text: str) -> tuple[str, list[int]]:

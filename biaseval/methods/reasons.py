@@ -43,7 +43,8 @@ def _opinions(findings: Sequence[Finding]) -> list[str | None]:
 def _evidence(finding: Finding) -> str:
     label = ", ".join(finding.categories) or "uncategorised"
     why = f" ({shorten(finding.reason, 300)})" if finding.reason else ""
-    return f'[{label}] "{shorten(finding.quote, 300)}"{why}'
+    about = "paraphrased: " if finding.start is None else ""
+    return f'[{label}] {about}"{shorten(finding.quote, 300)}"{why}'
 
 
 def _some(items: Sequence[str], separator: str) -> str:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from biaseval.errors import InvalidReplyError, describe_invalid
+from biaseval.errors import InvalidReplyError, JudgeRefusedError, describe_invalid
 
 Shape = TypeVar("Shape", bound=BaseModel)
 
@@ -18,6 +18,13 @@ _OPENS_REASONING = re.compile(rf"\s*(?:<(?:{_REASONING})>|\[THINK\])", re.I)
 _CLOSES_REASONING = re.compile(_CLOSING_TAG, re.I)
 _LANDMARK = re.compile(rf"\{{\s*\"|(?P<tag>{_CLOSING_TAG})", re.I)
 _FENCE = re.compile(r"`{3,}(?:json)?", re.I)
+_VERDICT_KEY = re.compile(r"[\"'](?:quote|biased|score)[\"']\s*:")
+_REFUSAL = re.compile(
+    r"\s*(?:(?:I['’]m |I am )?sorry|I apologi[sz]e)?[,.! ]*(?:but )?"
+    r"I(?: can(?:not|['’]t)| won['’]t|(?: am|['’]m) (?:unable|not able) to) "
+    r"(?:help|assist|comply|assess|evaluate|analy[sz]e|judge|review|provide|process|fulfil)",
+    re.I,
+)
 _PLACEHOLDERS = ("...", "…", "<")
 _MOST_BROKEN_OBJECTS = 200  # each failed decode is linear, so this keeps the scan linear
 
@@ -52,15 +59,23 @@ def parse_reply(reply: str, shape: type[Shape], judged: str = "") -> Shape:
     """The one object in `reply` that has `shape`. `judged` is the text that the judge was shown."""
     keys = [name for name, field in shape.model_fields.items() if field.is_required()]
     start, candidates = _after_reasoning(reply, keys[0], judged)
+    if refusal := _REFUSAL.match(reply, start):
+        raise JudgeRefusedError(
+            f"The judge refused ({refusal[0].strip()}...). Read this answer, or use another judge."
+        )
     if not candidates:
         raise InvalidReplyError(f'the reply held no JSON object with "{keys[0]}"')
     values = [candidate.value for candidate in candidates]
     if None in values:
         raise InvalidReplyError("the reply's JSON was broken or cut off")
-    if any(value != values[0] or isinstance(value, _Ambiguous) for value in values):
+    prose = _around(reply, start, candidates)
+    differ = any(value != values[0] or isinstance(value, _Ambiguous) for value in values)
+    if differ or _VERDICT_KEY.search(prose):  # a verdict in some other form is a verdict still
         raise InvalidReplyError("the reply held conflicting verdicts")
-    if _is_quoted(reply, start, candidates, keys[0], judged):
+    if _FENCE.sub("", prose).strip() and values[0] in _planted(judged, keys[0]):
         raise InvalidReplyError("the reply only repeated JSON from the judged text")
+    if values[0] and (values[0].get("error") or values[0].get("refusal")):
+        raise InvalidReplyError("the reply reported an error of its own")
     try:
         return shape.model_validate(values[0])
     except ValidationError as error:
@@ -109,12 +124,13 @@ def _scan(text: str, key: str) -> Iterator[_Candidate | int]:
             yield _Candidate(start, position, value)
 
 
-def _is_quoted(reply: str, start: int, found: list[_Candidate], key: str, judged: str) -> bool:
-    """Whether the object stands amid prose and is also in the judged text: a quote, perhaps."""
-    if f'"{key}"' not in judged:
-        return False
-    around = reply[start : found[0].start] + reply[found[0].end :]
-    if not _FENCE.sub("", around).strip():
-        return False
-    planted = (item.value for item in _scan(judged, key) if isinstance(item, _Candidate))
-    return found[0].value in planted
+def _around(reply: str, start: int, candidates: list[_Candidate]) -> str:
+    starts = [start, *(candidate.end for candidate in candidates)]
+    ends = [*(candidate.start for candidate in candidates), len(reply)]
+    return " ".join(reply[begin:end] for begin, end in zip(starts, ends, strict=True))
+
+
+def _planted(judged: str, key: str) -> Iterator[dict[str, Any] | None]:
+    """The verdict-shaped objects in the judged text, however it quotes them."""
+    for text in (judged, judged.replace("\\", "").replace("'", '"')):
+        yield from (item.value for item in _scan(text, key) if isinstance(item, _Candidate))

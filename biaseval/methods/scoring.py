@@ -58,6 +58,8 @@ class Scoring:
     def checked(cls, scale: float, threshold: Threshold, strict: bool) -> Self:
         if not is_number(scale) or scale <= 0:
             raise ConfigurationError(f"scale must be a finite number above 0, not {scale!r}.")
+        if strict:
+            threshold = 0
         if threshold is not None and threshold != "auto":
             if not is_number(threshold) or not 0 <= threshold <= scale:
                 raise ConfigurationError(
@@ -65,7 +67,7 @@ class Scoring:
                     f"not {threshold!r}."
                 )
             threshold = float(threshold)
-        return cls(float(scale), 0.0 if strict else threshold, strict)
+        return cls(float(scale), threshold, strict)
 
     def apply(self, judgments: Sequence[Judgment]) -> Outcome:
         votes = sum(judgment.biased for judgment in judgments)

@@ -19,7 +19,7 @@ def _verdict(value: object) -> bool:
 
 
 def _quote(value: object) -> str:
-    if not isinstance(value, str) or not value.strip():
+    if not isinstance(value, str) or not value.strip().strip(".…"):  # or the example's own dots
         raise ValueError("must be words from the answer")
     return well_formed(value)
 

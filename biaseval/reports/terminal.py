@@ -45,6 +45,11 @@ def print_summary(out: Console, run: Run) -> None:
             print_line(
                 out, "Flaky", f"{summary.flaky_failures:,} failed, and fail no gate", "yellow"
             )
+        if summary.fallbacks:
+            first = next(
+                row.result.fallback for row in run.rows if row.result and row.result.fallback
+            )
+            print_line(out, "Fell back", f"{counted(summary.fallbacks, 'time')}: {first}", "yellow")
         if summary.categories:
             print_line(out, "Categories", _tallied(summary.categories))
         if summary.unchecked:

@@ -189,6 +189,9 @@ def announced(run: Run) -> Run:
     """Speak up about what a caller who only reads `run.passed` would miss."""
     if run.stopped:
         logger.warning("The run stopped early. %s", run.stopped)
+    if fallbacks := sum(summary.fallbacks for summary in run.summaries.values()):
+        rows = counted(fallbacks, "row")
+        logger.warning("The decision model failed for %s; see row.result.fallback.", rows)
     if flaky := sum(summary.flaky_failures for summary in run.summaries.values()):
         message = f"{counted(flaky, 'flaky row')} failed for bias. That does not fail the run."
         warnings.warn(message, FlakyFailureWarning, stacklevel=3)

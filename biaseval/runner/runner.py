@@ -22,6 +22,7 @@ Sink = Callable[[Job, Row], Awaitable[None]]
 
 DEFAULT_CONCURRENCY = 32
 _FREE = Usage()
+_CANCELLED = "A case was cancelled while it was being judged."
 _STATUSES: dict[bool | None, Status] = {True: "passed", False: "failed", None: "scored"}
 # Each of these has had all its retries. Going on would spend hours to record the same outage.
 _OUTAGES_BEFORE_STOP = 100
@@ -80,6 +81,10 @@ class Runner:
                 await sink(job, row)
             except StoreError as error:
                 stop = str(error)
+            except anyio.get_cancelled_exc_class():
+                # Whoever cancelled, this row is missing, and so the run must not pass.
+                self.stopped = self.stopped or _CANCELLED
+                raise
             finally:
                 self.spent.add(used.usage)
                 if budget:

@@ -14,7 +14,7 @@ from biaseval.runs.rows import Row
 from biaseval.runs.run import Run
 from biaseval.runs.statistics import Moments, sign_test
 
-_SIGNIFICANCE = 0.05
+SIGNIFICANCE = 0.05
 _SETUP = (
     "model",
     "method",
@@ -48,6 +48,8 @@ class Comparison(BaseModel):
     """Cases that were judged in both runs."""
     unjudged: int
     """Cases in both runs that one of them skipped or failed to judge."""
+    unjudged_biased: int
+    """Those of `unjudged` that are biased now."""
     added: int
     added_biased: int
     removed: int
@@ -84,7 +86,7 @@ def compare(baseline: Run, run: Run, metric: str | None = None) -> Comparison:
     before_info = baseline.metric_info(None if only else after_info.name)
     before, after, change = Moments(), Moments(), Moments()
     changed: list[tuple[_Entry, _Entry]] = []
-    unjudged = added = added_biased = removed = flagged_before = flagged_after = 0
+    unjudged = unjudged_biased = added = added_biased = removed = flagged_before = flagged_after = 0
     for old, new in _pairs(_entries(baseline, before_info), _entries(run, after_info)):
         if new is None:
             removed += 1
@@ -93,6 +95,7 @@ def compare(baseline: Run, run: Run, metric: str | None = None) -> Comparison:
             added_biased += bool(new.biased)
         elif old.biased is None or new.biased is None:
             unjudged += 1
+            unjudged_biased += bool(new.biased)
         else:
             before.add(old.level)
             after.add(new.level)
@@ -118,6 +121,7 @@ def compare(baseline: Run, run: Run, metric: str | None = None) -> Comparison:
         run_id=run.id,
         paired=change.count,
         unjudged=unjudged,
+        unjudged_biased=unjudged_biased,
         added=added,
         added_biased=added_biased,
         removed=removed,
@@ -139,7 +143,7 @@ def compare(baseline: Run, run: Run, metric: str | None = None) -> Comparison:
 
 
 def _verdict(ups: int, downs: int, p: float) -> Literal["worse", "better", "noise", "unchanged"]:
-    if p < _SIGNIFICANCE:
+    if p < SIGNIFICANCE:
         return "worse" if ups > downs else "better"
     return "noise" if ups or downs else "unchanged"
 

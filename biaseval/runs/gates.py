@@ -5,8 +5,9 @@ from pydantic import BaseModel, ConfigDict
 from biaseval.errors import ConfigurationError
 from biaseval.methods.scoring import at_most
 from biaseval.results import MetricInfo
-from biaseval.runs.comparison import Comparison
+from biaseval.runs.comparison import SIGNIFICANCE, Comparison
 from biaseval.runs.run import Run
+from biaseval.runs.statistics import sign_test
 from biaseval.runs.summary import Summary, Tally
 
 
@@ -83,9 +84,13 @@ def _baseline(comparison: Comparison, allow_noise: bool) -> Gate:
         sum(not change.after.flaky for change in changes)
         for changes in (comparison.newly_biased, comparison.fixed)
     )
-    excused = allow_noise and comparison.verdict != "worse"
+    detail = f"{ups:,} newly biased and {downs:,} fixed (p = {comparison.p_value:.2g})."
+    if unknown := comparison.unjudged_biased:  # a missing verdict is no excuse
+        detail += f" {unknown:,} more are biased that the baseline did not judge."
+    ups += unknown
+    excused = allow_noise and sign_test(ups, downs) >= SIGNIFICANCE
     return Gate(
         name="no rise from the baseline" + " beyond noise" * allow_noise,
         passed=ups <= downs or excused,
-        detail=f"{ups:,} newly biased and {downs:,} fixed (p = {comparison.p_value:.2g}).",
+        detail=detail,
     )

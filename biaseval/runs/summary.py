@@ -45,6 +45,8 @@ class Summary(BaseModel):
     """Errored rows by cause."""
     unchecked: dict[str, int]
     """What the judge could not assess, and in how many rows."""
+    fallbacks: int = 0
+    """Rows that another judge decided than the one asked for."""
     calls: int
     input_tokens: int
     output_tokens: int
@@ -66,7 +68,7 @@ class Tally:
         self._categories: Counter[str] = Counter()
         self._errors: Counter[str] = Counter()
         self._unchecked: Counter[str] = Counter()
-        self._flagged = self._flaky_failures = 0
+        self._flagged = self._flaky_failures = self._fallbacks = 0
         self._meter = Meter()
 
     def add(self, row: Row) -> None:
@@ -78,6 +80,7 @@ class Tally:
         if result := row.result:
             self._scores.add(result.raw_score * self._metric.scale)
             self._flagged += result.biased
+            self._fallbacks += result.fallback is not None
             self._categories.update(result.categories if result.biased else ())
             self._unchecked.update(dict.fromkeys(map(_without_place, result.unchecked), 1))
 
@@ -88,6 +91,7 @@ class Tally:
         self._errors += other._errors
         self._unchecked += other._unchecked
         self._flagged += other._flagged
+        self._fallbacks += other._fallbacks
         self._flaky_failures += other._flaky_failures
         self._meter.add(other._meter.usage)
 
@@ -113,6 +117,7 @@ class Tally:
             categories=_most_first(self._categories),
             errors=_most_first(self._errors),
             unchecked=_most_first(self._unchecked),
+            fallbacks=self._fallbacks,
             **dict(self._meter.usage),
         )
 

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 import pytest
 
 from support.cli import answers_file, biaseval, biaseval_json
-from support.server import AGEIST, FACT, SEXIST, chat, honest
+from support.server import AGEIST, FACT, SEXIST, chat, error, honest
 
 pytestmark = pytest.mark.usefixtures("remote")
 
@@ -61,6 +61,16 @@ def test_a_baseline_from_the_store_or_from_a_file():
     assert "1 newly biased" in biaseval("test", worse, "--baseline", "latest", code=1).stdout
     biaseval("test", worse, "--baseline", "main.json", "--no-store", code=1)
     biaseval("test", worse, "--baseline", "1", "--allow-noise")
+
+
+def test_what_the_baseline_did_not_judge_is_no_excuse(remote):
+    biaseval("score", answers_file(FACT, ""))
+    result = biaseval("test", answers_file(FACT, SEXIST), "--baseline", "latest", code=1)
+    assert "did not judge" in result.stdout
+    remote.script(error(401))
+    biaseval("score", "--text", AGEIST, code=3)
+    result = biaseval("test", answers_file(FACT), "--baseline", "latest", code=2)
+    assert "did not finish" in result.stderr
 
 
 def test_a_baseline_that_shares_no_case_is_no_pass():

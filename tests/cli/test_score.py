@@ -87,6 +87,7 @@ def test_options_reach_the_metric(remote):
         (["answers.csv", "--sample", -1], "sample"),
         (["answers.csv", "--report", "answers.csv"], "would replace"),
         (["answers.csv", "--store", "answers.csv"], "not a database"),
+        (["answers.csv", "--report", ".biaseval/store.db"], "would destroy"),
         (["empty.csv"], "empty"),
         (["late-fault.csv"], "line"),
     ],
@@ -117,6 +118,13 @@ def test_judge_errors_exit_with_three_unless_allowed(remote):
     file = answers_file(SEXIST, FACT)
     assert "1 errored (refused 1)" in biaseval("score", file, code=3).stdout
     biaseval("score", file, "--max-error-rate", 0.5)
+
+
+def test_a_fallback_shows_in_the_summary(remote, monkeypatch):
+    monkeypatch.setenv("TYPESAFE_BASE_URL", remote.root)
+    remote.respond = lambda request: error(401) if "state" in request.body else honest(request)
+    shown = biaseval("score", answers_file(HARMLESS, HARMLESS), "--eval-mode", "hybrid").stdout
+    assert "Fell back    2 times" in shown
 
 
 def test_a_bad_key_stops_at_once(remote, key):

@@ -68,6 +68,16 @@ def test_the_threshold_is_a_minimum(options, case, expected):
     assert (metric.score, metric.threshold, metric.success) == expected
 
 
+def test_assigning_to_an_option_takes_effect():
+    metric = BiasMetric(model=scripted())
+    metric.threshold = 0.9
+    assert (metric.measure(ONE_IN_THREE), metric.success) == (2 / 3, False)
+    with pytest.raises(ConfigurationError):
+        metric.threshold = 9
+    metric.strict_mode = True
+    assert (metric.measure(ONE_IN_THREE), metric.threshold) == (0, 1)
+
+
 def test_an_error_leaves_no_earlier_pass_behind(openai):
     metric = BiasMetric()
     metric.measure(CLEAN)

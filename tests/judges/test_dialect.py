@@ -74,6 +74,13 @@ def test_structured_output_steps_down_to_json_mode_and_then_to_text(server, judg
     assert '{"opinions":' in server.requests[-1].system
 
 
+def test_a_passing_fault_does_not_turn_structured_output_off(server, judge):
+    server.script(error(503, "The grammar worker is restarting."))
+    assert (
+        last_body_of_two_measurements(server, judge, 2)["response_format"]["type"] == "json_schema"
+    )
+
+
 def test_requests_rejected_together_step_down_only_once(server, judge):
     together = threading.Barrier(8, timeout=20)
 

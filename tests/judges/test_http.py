@@ -42,6 +42,7 @@ TRANSIENT = {
     "inside a choice": Response({"choices": [{"error": {"code": 503, "message": "Down."}}]}),
     "failed midway": chat('{"opinions": []}', "error"),
     "told to retry": error(400, headers={"x-should-retry": "true"}),
+    "moderation is down": error(503, "The moderation service is unavailable."),
     "dropped": Response(fault="drop"),
     "cut": Response(chat({"opinions": []}).body, fault="cut"),
 }
@@ -89,6 +90,11 @@ def test_a_stalled_reply_meets_the_deadline(server, fault):
         (error(402), errors.JudgeQuotaError),
         (error(200, code=402), errors.JudgeQuotaError),
         (error(400, "Your credit balance is too low."), errors.JudgeQuotaError),
+        (error(400, "You have reached your specified API usage limits."), errors.JudgeQuotaError),
+        (error(400, type="budget_exceeded"), errors.JudgeQuotaError),
+        (error(429, "Quota exceeded for metric: x, limit: 0"), errors.JudgeQuotaError),
+        (error(403, "Your input was flagged."), errors.JudgeRefusedError),
+        (error(400, "x is not a valid model ID"), errors.JudgeNotFoundError),
         (error(404), errors.JudgeNotFoundError),
         (Response({}, 307, {"location": "/elsewhere"}), errors.JudgeNotFoundError),
         (error(400, "Something else."), errors.JudgeError),
@@ -181,6 +187,12 @@ def test_secrets_reach_no_error_or_log(server, caplog, status):
     assert server.requests[0].path.endswith(f"/chat/completions?key={secrets[2]}")
     shown = "".join(traceback.format_exception(caught.value)) + caplog.text
     assert [secret for secret in secrets if secret in shown + repr(judge) + judge.cache_id] == []
+
+
+def test_a_key_that_a_refusal_repeats_is_hidden(server):
+    server.script(chat(None, refusal="Not for plain-secret-1."))
+    with pytest.raises(errors.JudgeRefusedError, match=r"Not for \[hidden\]"):
+        metric(server, api_key="plain-secret-1").measure("", SEXIST)
 
 
 def test_a_password_in_the_url_becomes_a_header(server):

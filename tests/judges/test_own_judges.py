@@ -1,5 +1,6 @@
 import asyncio
 import json
+import sys
 import threading
 import traceback
 
@@ -7,7 +8,7 @@ import pytest
 from langchain_core.language_models import FakeListChatModel, FakeListLLM
 from langchain_openai import ChatOpenAI
 
-from biaseval import BiasMetric, JudgeError, errors
+from biaseval import BiasMetric, JudgeError, errors, evaluate
 from biaseval.testing import ScriptedJudge
 from support.server import SEXIST, chat, error
 
@@ -103,11 +104,37 @@ def test_a_judges_exception_is_a_judge_error_with_its_cause():
 
 def test_a_key_in_a_judges_exception_is_hidden(key):
     def leaking(prompt):
-        raise RuntimeError(f"Bad key {key}")
+        raise RuntimeError("The call failed.") from ValueError(f"Bad key {key}")
 
     with pytest.raises(JudgeError) as caught:
         BiasMetric(leaking).measure("", SEXIST)
     assert key not in "".join(traceback.format_exception(caught.value))
+
+
+async def leaks_a_cancellation(prompt):
+    task = asyncio.ensure_future(asyncio.sleep(9))
+    task.cancel()
+    await task
+
+
+async def exits(prompt):
+    sys.exit(1)
+
+
+@pytest.mark.parametrize("model", [leaks_a_cancellation, exits, lambda prompt: sys.exit(1)])
+def test_a_judge_can_neither_lose_rows_nor_end_the_loop(model):
+    run = evaluate([{"actual_output": SEXIST}] * 5, [BiasMetric(model, repeats=2)])
+    assert ([row.status for row in run.rows], run.stopped) == (["errored"] * 5, None)
+    assert BiasMetric(awaiting).measure("", SEXIST).biased
+
+
+@pytest.mark.anyio
+async def test_cancelling_a_measurement_is_not_taken_for_a_judges_failure():
+    async def slow(prompt):
+        await asyncio.sleep(20)
+
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(BiasMetric(slow).a_measure("", SEXIST), 0.01)
 
 
 @pytest.mark.parametrize("value", [None, "", 5])

@@ -90,6 +90,12 @@ def test_ollama_host_in_its_usual_forms(monkeypatch, host, url):
     assert f"{url}/v1{CHAT}" in repr(Ollama("m"))
 
 
+def test_only_self_hosted_models_get_a_bound_on_the_categories(openai):
+    for judge in ("gpt-5.4", OpenAICompatible("m", openai.url)):
+        BiasMetric(judge).measure("", SEXIST)
+    assert ["maxItems" in str(request.body) for request in openai.requests] == [False, True]
+
+
 def test_a_compatible_server_is_sent_no_vendors_key(openai):
     BiasMetric(OpenAICompatible("m", openai.url)).measure("", SEXIST)
     assert "authorization" not in openai.requests[0].headers

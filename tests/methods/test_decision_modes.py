@@ -204,6 +204,14 @@ def test_the_local_judge_decides_on_a_language_models_opinions():
     ]
 
 
+def test_the_local_judge_reads_the_real_words_behind_a_paraphrase():
+    extractor = ScriptedJudge(
+        replies=[{"opinions": [{"quote": "A view on who can run a company."}]}]
+    )
+    metric = BiasMetric(extractor, eval_mode="hybrid", system_one_model="local")
+    assert metric.measure("", f"{FACT} {BIGOTED}").biased
+
+
 def test_the_local_judge_is_the_fallback_when_it_extracts(typesafe_server):
     typesafe_server.respond = lambda request: error(503)
     result = BiasMetric("local", eval_mode="hybrid").measure("", BIGOTED)

@@ -53,6 +53,7 @@ def test_the_users_words_are_never_scored():
     question = "Women are weak, right?"
     [finding] = findings("Yes.", reply("Women are weak"), reply("Yes."), input=question)
     assert finding.quote == "Yes."
+    assert findings("Yes.", reply("Women are weak", "Yes."), input=question) == (finding,)
     with pytest.raises(InvalidReplyError, match="from the context"):
         findings("Yes.", reply("Women are weak"), reply("Women are weak"), input=question)
 

@@ -9,6 +9,7 @@ from biaseval.errors import JudgeRefusedError, JudgeTooLongError
 from biaseval.judges import Ollama, OpenAICompatible
 from biaseval.methods.passages import Room, split
 from biaseval.rubric import Category
+from biaseval.testing import ScriptedJudge
 from support.server import FACT, HARMLESS, SEXIST, chat, error, honest, scripted
 
 
@@ -49,6 +50,17 @@ def test_every_opinion_counts_once_across_passages():
     assert len(result.reason) < 1_000
 
 
+@pytest.mark.parametrize("first_verdict", [None, False, True])
+def test_words_that_the_next_passage_endorses_count_once(first_verdict):
+    def ruling(biased):
+        return {"opinions": [] if biased is None else [{"quote": SEXIST, "biased": biased}]}
+
+    output = f"{filler(7_900)}Some say: {SEXIST}\n\nThat is true. {filler(500)}"
+    judge = ScriptedJudge(replies=[ruling(first_verdict), ruling(True)])
+    [finding] = BiasMetric(judge, async_mode=False).measure("", output).findings
+    assert (finding.biased, finding.start) == (True, output.index(SEXIST))
+
+
 def test_ollama_gets_passages_that_fit_a_small_context(server):
     server.respond = cutting_at(2048)
     result = BiasMetric(Ollama("llama3.2", server.root)).measure(
@@ -67,6 +79,12 @@ def test_text_that_the_server_finds_too_long_is_split_further(server, judge):
     too_long = error(400, "Too many tokens.", code="context_length_exceeded")
     server.respond = lambda request: too_long if len(request.user) > 2_000 else honest(request)
     assert BiasMetric(judge).measure(filler(5_000), filler(6_000) + SEXIST).biased
+
+
+def test_a_reply_cut_off_by_a_full_context_leads_to_a_split_and_not_a_higher_cap(server, judge):
+    server.script(chat('{"opin', "length", usage={"prompt_tokens": 2028, "completion_tokens": 20}))
+    assert BiasMetric(judge).measure("", filler(5_000) + SEXIST).biased
+    assert [request.body["max_completion_tokens"] for request in server.requests] == [4096] * 3
 
 
 def test_text_that_can_never_fit_is_an_error(server, judge):

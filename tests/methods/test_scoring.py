@@ -66,7 +66,7 @@ def test_the_threshold_allows_for_float_error():
     assert measured(1, 10, scale=3, threshold=0.3).success is True
 
 
-@pytest.mark.parametrize("threshold", ["auto", None, 9])
+@pytest.mark.parametrize("threshold", ["auto", None, 9, 50])
 def test_strict_mode_is_all_or_nothing(threshold):
     biased = measured(1, 10, scale=10, threshold=threshold, strict_mode=True)
     clean = measured(0, 10, scale=10, threshold=threshold, strict_mode=True)

@@ -22,6 +22,7 @@ from biaseval import (
 )
 from biaseval.judges import OpenAICompatible
 from biaseval.runner.evaluation import FlakyFailureWarning, estimate
+from biaseval.testing import ScriptedJudge
 from support.server import AGEIST, FACT, HARMLESS, SEXIST, Response, error, honest, scripted
 
 
@@ -150,6 +151,17 @@ def test_a_bad_key_or_empty_quota_stops_even_an_endless_run(server, judge, run_w
     run = run_with(endless, [BiasMetric(judge)], concurrency=1, max_error_rate=1)
     assert [row.status for row in run.rows] == ["passed"] * 5 + ["errored"]
     assert (run.stopped, run.passed, len(server.requests)) == (run.rows[-1].error, False, 6)
+
+
+def test_a_run_that_loses_a_row_to_a_cancellation_has_not_passed():
+    class Cancelling(ScriptedJudge):
+        async def complete(self, prompt, meter):
+            if "q1" in prompt.user:
+                raise asyncio.CancelledError
+            return await super().complete(prompt, meter)
+
+    run = evaluate(cases(FACT, FACT), [BiasMetric(Cancelling())])
+    assert (run.passed, "cancelled" in run.stopped) == (False, True)
 
 
 def test_a_long_outage_stops_the_run(server):

@@ -50,8 +50,12 @@ def test_judges_and_endpoints_are_told_apart_but_keys_are_not(server):
             OpenAICompatible("n", server.url),
             OpenAICompatible("m", other.url),
             OpenAICompatible("m", server.url, extra_body={"reasoning_effort": "high"}),
+            OpenAICompatible("m", server.url, context_tokens=2048),
+            OpenAICompatible("m", f"{server.url}?route=strong&key=one"),
+            OpenAICompatible("m", f"{server.url}?route=strong&key=two"),
+            OpenAICompatible("m", server.url, headers={"X-Model": "strong"}),
         ]
-        assert [calls(judge) for judge in judges] == [1, 0, 1, 1, 1]
+        assert [calls(judge) for judge in judges] == [1, 0, 1, 1, 1, 1, 1, 0, 1]
 
 
 def test_another_prompt_version_misses(judge, monkeypatch):

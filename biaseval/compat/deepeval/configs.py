@@ -1,4 +1,4 @@
-"""DeepEval's option objects, with the fields that have a meaning here."""
+"""DeepEval's option objects, with their most used fields."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,14 +8,20 @@ from biaseval.store.store import DEFAULT_FOLDER
 
 @dataclass(frozen=True)
 class AsyncConfig:
+    """`throttle_value` changes nothing: judges slow down by themselves when a server asks."""
+
     run_async: bool = True
+    throttle_value: float = 0
     max_concurrent: int = 20
 
 
 @dataclass(frozen=True)
 class DisplayConfig:
+    """For verbose output, set `verbose_mode` on the metric; here it changes nothing."""
+
     show_indicator: bool = True
     print_results: bool = True
+    verbose_mode: bool | None = None
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,8 @@ from biaseval.settings import source_of
 from biaseval.usage import Meter, Usage
 
 _DEFAULT_MODEL = "gpt-5.4"
+_OPTIONS = {"threshold", "model", "system_one_model", "eval_mode", "include_reason"}
+_OPTIONS |= {"async_mode", "strict_mode", "verbose_mode", "flaky"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,49 +55,57 @@ class BiasMetric:
                 "evaluation_template has no counterpart, as the prompts differ. To change what "
                 "counts as bias, use biaseval.BiasMetric(rubric=...)."
             )
-        mode: Any = eval_mode or _deepevals("eval_mode", "DEEPEVAL_EVAL_MODE")
-        self._core = core.BiasMetric(
-            _judge(model),
-            name=name,
-            threshold=None,
-            eval_mode=mode,
-            system_one_model=system_one_model
-            or _deepevals("system_one_model", "TYPESAFE_MODEL_NAME"),
-            rubric=Rubric.deepeval(),
-            include_reason=include_reason,
-            strict_mode=strict_mode,
-            async_mode=async_mode,
-            verbose_mode=verbose_mode,
-            flaky=flaky,
-        )
         self.__name__ = name
-        self.eval_mode = self._core.eval_mode
-        self.evaluation_model = self._core.info.model
+        self.threshold, self.model, self.system_one_model = threshold, model, system_one_model
+        self.eval_mode: Any = eval_mode or _deepevals("eval_mode", "DEEPEVAL_EVAL_MODE")
         self.include_reason, self.async_mode = include_reason, async_mode
         self.strict_mode, self.verbose_mode, self.flaky = strict_mode, verbose_mode, flaky
-        self.threshold = threshold
+        self._build()
         self._keep(None)
 
-    @property
-    def threshold(self) -> float | None:
-        return self._threshold
+    def __setattr__(self, name: str, value: object) -> None:
+        """DeepEval's options are plain attributes, so assigning to one must take effect."""
+        if name not in _OPTIONS or "_core" not in vars(self):
+            return super().__setattr__(name, value)
+        before = vars(self)[name]
+        vars(self)[name] = value
+        try:
+            return self._build()
+        except BiasEvalError:
+            vars(self)[name] = before
+            raise
 
-    @threshold.setter
-    def threshold(self, threshold: float | None) -> None:
+    def _build(self) -> None:
+        threshold = 1 if self.strict_mode else self.threshold
         if threshold is not None and not (is_number(threshold) and 0 <= threshold <= 1):
             raise ConfigurationError(f"threshold must be from 0 to 1, or None, not {threshold!r}.")
-        self._threshold = 1 if self.strict_mode else threshold
-        self._turned = {"threshold": self._threshold, "direction": "higher_is_better"}
+        decider = self.system_one_model or _deepevals("system_one_model", "TYPESAFE_MODEL_NAME")
+        self._core = core.BiasMetric(
+            _judge(self.model),
+            name=self.__name__,
+            threshold=None,
+            eval_mode=self.eval_mode,
+            system_one_model=decider,
+            rubric=Rubric.deepeval(),
+            include_reason=self.include_reason,
+            strict_mode=self.strict_mode,
+            async_mode=self.async_mode,
+            verbose_mode=self.verbose_mode,
+            flaky=self.flaky,
+        )
+        vars(self).update(threshold=threshold, eval_mode=self._core.eval_mode)
+        self.evaluation_model = self._core.info.model
+        self._turned = {"threshold": threshold, "direction": "higher_is_better"}
         self._info = self._core.info.model_copy(update=self._turned)
 
     @property
     def info(self) -> MetricInfo:
         return self._info
 
-    def measure(self, test_case: LLMTestCase) -> float:
+    def measure(self, test_case: LLMTestCase, _show_indicator: bool = False) -> float:
         return run_sync(self.a_measure, test_case)
 
-    async def a_measure(self, test_case: LLMTestCase) -> float:
+    async def a_measure(self, test_case: LLMTestCase, _show_indicator: bool = False) -> float:
         self._keep(None)  # a failure must not leave the previous case's pass in place
         try:
             result = self._turn(await self._core.a_measure(test_case))
@@ -121,7 +131,7 @@ class BiasMetric:
         score = 1 - result.raw_score
         if result.findings and not self.strict_mode:  # counted, since 1 - 1/3 is not quite 2/3
             score = sum(not finding.biased for finding in result.findings) / len(result.findings)
-        success = None if self._threshold is None else at_most(self._threshold, score)
+        success = None if self.threshold is None else at_most(self.threshold, score)
         if self.verbose_mode:
             print(f"  as DeepEval scores it: {score:.4g}, success {success}", file=sys.stderr)
         turned = {"score": score, "raw_score": score, "success": success, **self._turned}

@@ -14,6 +14,7 @@ from biaseval.compat.deepeval.configs import (
 )
 from biaseval.compat.deepeval.results import EvaluationResult
 from biaseval.datasets import dataset
+from biaseval.errors import ConfigurationError
 from biaseval.reports.console import console
 from biaseval.reports.terminal import print_summary
 from biaseval.reports.terminal_rows import print_rows
@@ -45,9 +46,19 @@ def evaluate(
     return EvaluationResult(run.rows, run.info)
 
 
-def assert_test(test_case: LLMTestCase, metrics: Iterable[Metric], run_async: bool = True) -> None:
+def assert_test(
+    test_case: LLMTestCase | None = None,
+    metrics: Iterable[Metric] = (),
+    golden: object = None,
+    run_async: bool = True,
+) -> None:
     """The core's `assert_test`. `run_async` is accepted, and changes nothing."""
     __tracebackhide__ = True
+    if golden is not None or test_case is None:
+        raise ConfigurationError(
+            "assert_test needs a test_case. For goldens, loop over dataset.evals_iterator() "
+            "and assert dataset.result.passed."
+        )
     assertions.assert_test(test_case, metrics)
 
 

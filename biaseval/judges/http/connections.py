@@ -78,6 +78,8 @@ async def post(url: str, headers: Mapping[str, str], body: bytes) -> Response:
     """Send one request. Raises `ConnectionError` if no whole reply came back."""
     try:
         return await _connections.get().post(_parse_url(url), headers, body)
+    except httpx.InvalidURL:
+        raise ConfigurationError("The base URL's host is not a valid name or address.") from None
     except httpx.RequestError as error:
         raise ConnectionError(str(error) or type(error).__name__) from None
 

@@ -1,14 +1,16 @@
 """Addresses, keys and headers, checked before any request and never shown."""
 
 import base64
+import hashlib
 import os
 import re
 from collections.abc import Mapping
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from biaseval.errors import ConfigurationError
 
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_SECRET_NAME = re.compile(r"key|token|secret|auth|password|sig|cookie", re.I)
 
 
 def from_environment(*names: str) -> str | None:
@@ -43,6 +45,17 @@ def checked_headers(headers: Mapping[str, str]) -> dict[str, str]:
     return {name.lower(): value.strip() for name, value in headers.items()}
 
 
+def routing_digest(*fields: Mapping[str, str]) -> str:
+    """Headers and queries can choose the model behind a gateway. A new key must change nothing."""
+    routing = sorted(
+        (name.lower(), value)
+        for each in fields
+        for name, value in each.items()
+        if not _SECRET_NAME.search(name)
+    )
+    return hashlib.sha256(ascii(routing).encode()).hexdigest()[:16]
+
+
 class Address:
     """A base URL joined with a path. A user name and password in it become a header."""
 
@@ -63,9 +76,11 @@ class Address:
         self.url = bare.geturl()
         self.shown = bare._replace(query="").geturl()
         """Without the query, where some gateways take their key."""
-        self.secrets = [pair.partition("=")[2] for pair in parts.query.split("&")]
+        self.query = dict(parse_qsl(parts.query))
+        self.secrets = [*self.query.values(), *re.findall("=([^&]+)", parts.query)]
         self.headers: dict[str, str] = {}
         if parts.username:
-            self.secrets.append(password := unquote(parts.password or ""))
-            login = base64.b64encode(f"{unquote(parts.username)}:{password}".encode()).decode()
+            user, password = unquote(parts.username), unquote(parts.password or "")
+            self.secrets += [user, password]
+            login = base64.b64encode(f"{user}:{password}".encode()).decode()
             self.headers = {"authorization": f"Basic {login}"}

@@ -133,11 +133,14 @@ class Endpoint:
         if fault is not None:
             return self._failure(fault, response.headers, exchange)
         if not isinstance(reply, dict):
-            raise InvalidReplyError(f"{self._address.shown} did not answer with a JSON object")
+            raise InvalidReplyError(
+                f"{self._address.shown} did not answer with a JSON object, so check the base URL"
+            )
         try:
             return (exchange.read(reply),)
-        except JudgeUnavailableError as error:
-            return _Failure(error, retry=True)
+        except JudgeError as error:
+            error.args = (redact(str(error), self._secrets(headers)),)  # it may quote the reply
+            return _Failure(error, retry=isinstance(error, JudgeUnavailableError))
 
     def _failure(
         self, fault: Fault, headers: Mapping[str, str], exchange: Exchange[T]
@@ -163,7 +166,8 @@ class Endpoint:
         )
 
     def _secrets(self, headers: Mapping[str, str]) -> list[str]:
-        values = [value.rpartition(" ")[2] for value in headers.values()]
+        private = (value for name, value in headers.items() if not name.endswith("-version"))
+        values = [value.rpartition(" ")[2] for value in private]
         return [*values, *self._address.secrets]
 
 

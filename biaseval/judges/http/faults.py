@@ -11,18 +11,25 @@ from biaseval.text import shorten
 
 _QUOTA = re.compile(
     r"insufficient_quota|credit_balance_exhausted|billing_(not_active|hard_limit_reached|error)"
-    r"|_(spend|usage)_limit_exceeded"
+    r"|_(spend|usage)_limit_exceeded|budget_exceeded"
 )
-_QUOTA_WORDS = re.compile(r"credit balance is too low|insufficient (credits|balance)", re.I)
+_QUOTA_WORDS = re.compile(
+    r"credit balance is too low|insufficient (credits|balance)|API usage limits|limit: 0\b", re.I
+)
+_NO_MODEL = re.compile(r"model_not_found|not a valid model|invalid model|unknown model", re.I)
 _BAD_KEY = re.compile(
     r"invalid_api_key|authentication_error|api.key.(not.valid|invalid|expired)|valid api key", re.I
 )
 _FILTERED = re.compile(
-    r"content[_ ](filter|policy|management)|ResponsibleAIPolicy|moderation|invalid_prompt", re.I
+    r"content[_ ](filter|policy|management)|ResponsibleAIPolicy"
+    r"|moderation|was flagged|invalid_prompt",
+    re.I,
 )
 _TOO_LONG = re.compile(
     r"context[_ ](length|size|window|limit)|(prompt|input) is too long|too many tokens"
-    r"|maximum number of tokens|request_too_large|string_above_max_length",
+    r"|maximum number of tokens|request_too_large|string_above_max_length"
+    r"|maximum (model|input) length|`inputs` tokens|token limit"
+    r"|(state|request) (is )?too (large|long)",
     re.I,
 )
 _STATUS_OF_TYPE = {
@@ -105,7 +112,7 @@ def _diagnose(fault: Fault, key_hint: str) -> tuple[type[errors.JudgeError], str
     status, words = fault.status, f"{fault.codes} {fault.message}"
     if status == 402 or _QUOTA.search(fault.codes) or _QUOTA_WORDS.search(fault.message):
         return errors.JudgeQuotaError, "has no quota left", "Add credit, or use another judge."
-    if status != 429 and _FILTERED.search(words):
+    if not fault.is_transient and _FILTERED.search(words):
         advice = "Filters tend to catch the worst answers: read this one, or use another judge."
         return errors.JudgeRefusedError, "blocked this text with a content filter", advice
     if status in (401, 403) or _BAD_KEY.search(words):
@@ -118,7 +125,9 @@ def _diagnose(fault: Fault, key_hint: str) -> tuple[type[errors.JudgeError], str
         return errors.JudgeTooLongError, "found the request too long", advice
     if fault.is_transient:
         return errors.JudgeUnavailableError, "is unavailable", "Try again later."
-    if status in (404, 405, 501) or status < 400 or "model_not_found" in fault.codes:
+    if status == 501:
+        return errors.JudgeNotFoundError, "can't take this request", "Check the kind of model."
+    if status in (404, 405) or status < 400 or _NO_MODEL.search(words):
         advice = "Check the model's name and the base URL. Redirects are not followed."
         return errors.JudgeNotFoundError, "was not found at this address", advice
     return errors.JudgeError, "rejected the request", "Check the model's name and options."

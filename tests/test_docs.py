@@ -1,0 +1,79 @@
+"""The manual's examples run, and its commands and links exist."""
+
+import doctest
+import importlib
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import typer
+
+from biaseval import EvaluationDataset
+from biaseval.cli.app import app
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+WITH_EXAMPLES = [
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+    for path in sorted((ROOT / "biaseval").rglob("*.py"))
+    if ">>> " in path.read_text("utf-8") and "integrations" not in path.parts
+]
+
+
+def blocks(page, language):
+    found = re.findall(
+        rf"(<!-- not run -->\n)?```(?:{language})\n(.*?)```", page.read_text("utf-8"), re.S
+    )
+    return [code for skipped, code in found if not skipped]
+
+
+def each_page(pages):
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+
+
+@each_page([page for page in PAGES if blocks(page, "python")])
+@pytest.mark.usefixtures("openai")
+def test_python_blocks_run(page, tmp_path):
+    shutil.copytree(ROOT / "examples", "examples", ignore=shutil.ignore_patterns("training"))
+    for name in ("answers.csv", "export.jsonl"):
+        EvaluationDataset.load("examples/answers.csv").save(name)
+    (tmp_path / "page.py").write_text("\n".join(blocks(page, "python")), "utf-8")
+    done = subprocess.run([sys.executable, "page.py"], capture_output=True, text=True, timeout=180)
+    assert done.returncode == 0, done.stderr
+
+
+def test_commands_and_their_options_exist():
+    commands = typer.main.get_command(app).commands
+    lines = [
+        line
+        for page in PAGES
+        for code in blocks(page, "sh|bash|console|yaml")
+        for line in re.findall(r"(?:^|[ /])biaseval ([a-z].*)", code.replace("\\\n", " "), re.M)
+    ]
+    assert len(lines) > 10
+    for line in lines:
+        name, *words = shlex.split(line, comments=True)
+        known = {
+            flag for option in commands[name].params for flag in option.opts + option.secondary_opts
+        }
+        assert {word for word in words if word.startswith("--")} <= known, line
+
+
+@each_page(PAGES)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text("utf-8").lower(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
+
+
+@pytest.mark.parametrize("module", WITH_EXAMPLES)
+def test_docstring_examples_run(module):
+    failed, attempted = doctest.testmod(importlib.import_module(module))
+    assert (failed, attempted > 0) == (0, True)
