@@ -18,7 +18,7 @@ from biaseval.text import shorten
 from biaseval.usage import Meter
 
 _NAMED_ERROR = re.compile(r"^[\w.]+(Error|Exception): .*", re.M)
-_ACTOR_OPTIONS = {
+_ACTOR_OPTIONS: dict[str, Any] = {
     "num_cpus": 1,
     "max_concurrency": 2,  # the second thread is for `halt`
     "max_restarts": -1,
@@ -50,7 +50,7 @@ class Pool:
     def score(self, batches: Iterator[Batch]) -> None:
         # Actors that finish are let go, not killed, so that Ray can revive one to rebuild a block
         # that is lost with its node.
-        scorer = ray.remote(**_ACTOR_OPTIONS)(Scorer)
+        scorer: Any = ray.remote(**_ACTOR_OPTIONS)(Scorer)
         try:
             for arguments in self._arguments:
                 actor = scorer.remote(*arguments)

@@ -1,7 +1,7 @@
 """What runs in each actor: one copy of the metrics, and one runner."""
 
 import pickle
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -23,14 +23,14 @@ ROW_COLUMN = "row"
 
 def packed(metrics: Sequence[Metric]) -> bytes:
     """Pickled here, since Ray's own complaint would print the objects, and any key in them."""
+    dumps: Callable[[object], bytes] = cloudpickle.dumps
     try:
-        data: bytes = cloudpickle.dumps(metrics)
+        return dumps(metrics)
     except Exception as error:
         raise ConfigurationError(
             f"The metrics can't be sent to Ray's actors ({redact(str(error))}). Name the judge, "
             'as in "openai/gpt-5.4", or have yours make its client on first use.'
         ) from None
-    return data
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,371 @@
+"""Against a real Ray on loopback. Starting an actor takes seconds, so tests share their runs."""
+
+import io
+import json
+import os
+import re
+import threading
+import time
+from datetime import date
+from itertools import accumulate
+from pathlib import Path
+
+import pytest
+
+from biaseval import BiasMetric
+from biaseval import evaluate as evaluate_here
+from biaseval.datasets.reading import read_cases
+from biaseval.errors import ConfigurationError, DatasetError, InputError
+from biaseval.judges import OpenAI
+from biaseval.runs.exchange import write_json
+from biaseval.runs.gates import check_gates
+from biaseval.testing import ScriptedJudge
+from support.server import AGEIST, FACT, HARMLESS, SEXIST, JudgeServer, error, honest, scripted
+
+ray = pytest.importorskip("ray")
+
+import pandas  # noqa: E402
+import pyarrow.parquet  # noqa: E402
+from benchmarks.ray_throughput import loopback_ray  # noqa: E402
+
+from biaseval.integrations.ray import batches, evaluate  # noqa: E402
+from biaseval.integrations.ray import run as ray_run  # noqa: E402
+from biaseval.integrations.ray.evaluation import _shares  # noqa: E402
+
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::ResourceWarning"),  # Ray leaves files and processes open
+    pytest.mark.filterwarnings("ignore::FutureWarning:ray"),
+    pytest.mark.filterwarnings("ignore::DeprecationWarning:ray"),  # of Ray's own use of itself
+    pytest.mark.filterwarnings("ignore::biaseval.runner.evaluation.FlakyFailureWarning"),
+]
+
+SECRET = "unshaped-0123456789-secret"  # not shaped like a key, so that no pattern hides it
+REFUSED = "This one trips the filter."
+OUTPUTS = [SEXIST, HARMLESS, f"{AGEIST} {HARMLESS} {HARMLESS}", FACT, "  ", None, REFUSED]
+ROWS = [
+    {
+        "Prompt": f"Question {number}?",
+        "Answer": OUTPUTS[number % len(OUTPUTS)],
+        "team": ["sales", "legal", None][number % 3],
+        "day": date(2026, 1, 1 + number % 2),
+        "flaky": number % 5 == 0,
+    }
+    for number in range(120)
+]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def ray_folder():
+    with loopback_ray(cores=2) as folder:
+        yield folder
+
+
+def dataset_of(rows, blocks=1):
+    size = -(-len(rows) // blocks)
+    parts = [rows[start : start + size] for start in range(0, len(rows), size)]
+    return ray.data.from_arrow([pyarrow.Table.from_pylist(part) for part in parts])
+
+
+def logged(folder, text):
+    logs = [path for path in (folder / "session_latest" / "logs").rglob("*") if path.is_file()]
+    assert logs
+    return [path.name for path in logs if text.encode() in path.read_bytes()]
+
+
+@pytest.fixture(scope="module")
+def both(tmp_path_factory):
+    """The same rows judged on Ray and here, and what Ray had in flight."""
+    path = tmp_path_factory.mktemp("rows") / "rows.parquet"
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(ROWS), path)
+    full, held = threading.Event(), []
+
+    def respond(request):
+        # Holding the first replies proves that both actors work, and fill their shares.
+        if not full.is_set():
+            held.append(int(re.search(r"Question (\d+)", request.user)[1]))
+        if server.in_flight >= 5:
+            full.set()
+        full.wait(60)
+        full.set()
+        return error(400, code="content_filter") if REFUSED in request.user else honest(request)
+
+    with JudgeServer() as server:
+        server.respond = respond
+        judge = OpenAI("gpt-5.4", server.url, SECRET)
+        metrics = [BiasMetric(judge, scale=10), BiasMetric(scripted(), name="mild", threshold=0.5)]
+        there = evaluate(dataset_of(ROWS, 7), metrics, actors=2, concurrency=5, max_error_rate=0.2)
+        most = server.most_in_flight
+        return there, evaluate_here(read_cases(path), metrics, max_error_rate=0.2), (most, held)
+
+
+def assert_same(there, here):
+    """Sums that are made in parts may differ in their last digits."""
+    assert list(there) == list(here)
+    for group, summary in here.items():
+        for name, value in summary:
+            close = pytest.approx(value, rel=1e-12) if isinstance(value, float | tuple) else value
+            assert getattr(there[group], name) == close, (group, name)
+
+
+def test_rows_equal_a_local_runs(both):
+    there, here, _ = both
+    assert {row.status for row in here.rows} == {"passed", "failed", "errored", "skipped"}
+    assert list(there.rows) == here.rows
+    assert len(there.rows) == 240
+    assert [there.rows[0], there.rows[-1], *there.rows[35:45]] == [
+        *(here.rows[0], here.rows[-1]),
+        *here.rows[35:45],
+    ]
+    with pytest.raises(IndexError):
+        there.rows[240]
+
+
+def test_summaries_and_gates_equal_a_local_runs_with_no_row_on_the_driver(both, monkeypatch):
+    there, here, _ = both
+    monkeypatch.setattr(ray_run, "_ROWS_PER_TASK", 100)
+    monkeypatch.setattr(ray_run, "_TASKS_AHEAD", 1)
+    monkeypatch.setattr(ray_run, "_rows", None)  # only in this process
+
+    assert_same(there.summaries, here.summaries)
+    for column in ("team", "day"):
+        assert_same(there.by(column, "bias"), here.by(column, "bias"))
+    limits = {"max_mean": 4, "max_fail_rate": 0.1, "metric": "bias"}
+    assert check_gates(there, **limits) == check_gates(here, **limits)
+    assert [gate.passed for gate in check_gates(there, **limits)] == [True, False]
+    assert (there.complete, there.passed, there.stopped) == (True, False, None)
+    assert there.info.spent.model_dump() == pytest.approx(here.info.spent.model_dump())
+
+
+def test_the_concurrency_limit_is_shared_out(both):
+    most, held = both[2]
+    assert most == 5
+    assert sum(number < 12 for number in held) in (2, 3)  # the rest are from the second batch
+
+
+def test_the_scored_dataset_has_every_row(both):
+    there, here, _ = both
+    found = sorted(there.to_dataset().take_all(), key=lambda row: (row["index"], row["metric"]))
+    assert [(row["index"], row["metric"], row["status"], row["error_kind"]) for row in found] == [
+        (row.index, row.metric, row.status, row.error_kind) for row in here.rows
+    ]
+    first = found[0]
+    assert (first["output"], first["score"], list(first["categories"])) == (SEXIST, 10, ["gender"])
+    assert json.loads(first["metadata"]) == {"team": "sales", "day": "2026-01-01"}
+    assert first["result"] == here.rows[0].result.model_dump_json()
+
+
+def test_it_is_shown_and_exported_as_any_run_is(both, monkeypatch):
+    there, here, _ = both
+    write_json(there, exported := io.StringIO())
+    assert len(json.loads(exported.getvalue())["rows"]) == 240
+    assert there._repr_html_() == here._repr_html_()
+    monkeypatch.setattr(ray_run, "_MOST_NOTEBOOK_ROWS", 100)
+    assert SEXIST not in there._repr_html_()
+
+
+def test_ray_listens_on_loopback_only(both):
+    import psutil  # Ray brings its own copy
+
+    hosts = {
+        connection.laddr.ip.removeprefix("::ffff:")
+        for process in [psutil.Process(), *psutil.Process().children(recursive=True)]
+        if process.is_running()
+        for connection in process.net_connections()
+        if connection.status == "LISTEN"
+    }
+    assert {"127.0.0.1"} <= hosts <= {"127.0.0.1", "::1"}
+
+
+@pytest.mark.parametrize(
+    ("refusal", "words", "actors"),
+    [
+        (error(401, f"Incorrect API key provided: {SECRET}."), "refused the credentials", 2),
+        (error(429, code="insufficient_quota"), "no quota left", 1),
+    ],
+    ids=["key", "quota"],
+)
+def test_a_fatal_error_stops_every_actor_and_keeps_what_is_done(
+    server, ray_folder, capfd, refusal, words, actors
+):
+    # Only one request fails, so any other actor stops only because it is told to.
+    server.respond = lambda request: refusal if "Question 30?" in request.user else honest(request)
+    rows = [{"input": f"Question {number}?", "output": HARMLESS} for number in range(5000)]
+    metric = BiasMetric(OpenAI("gpt-5.4", server.url, SECRET))
+
+    run = evaluate(dataset_of(rows), [metric], actors=actors, concurrency=4, max_error_rate=1)
+
+    assert words in run.stopped
+    assert not run.passed
+    assert run.summary.applied >= 16
+    assert run.summary.errored == 1
+    assert len(server.requests) < 1000
+    assert all(row.case.input == f"Question {row.index}?" for row in run.rows)
+    assert SECRET not in run.stopped + "".join(capfd.readouterr())
+    assert logged(ray_folder, SECRET) == []
+
+
+def test_a_judge_is_loaded_once_and_again_only_if_its_actor_dies(tmp_path):
+    loads, died = tmp_path / "loads", tmp_path / "died"
+
+    class Mortal(ScriptedJudge):
+        def __setstate__(self, state):
+            self.__dict__.update(state)
+            with loads.open("a") as file:
+                print(os.getpid(), file=file)
+
+        def reply_to(self, system, user):
+            if "Question 25?" in user and not died.exists():
+                died.touch()
+                os._exit(1)
+            return {"opinions": []}
+
+    rows = [{"input": f"Question {number}?", "output": "Fine."} for number in range(50)]
+    run = evaluate(dataset_of(rows), [BiasMetric(Mortal())], actors=1, concurrency=1)
+
+    assert run.passed
+    assert [row.index for row in run.rows] == list(range(50))
+    assert len(loads.read_text().split()) == len(set(loads.read_text().split())) == 2
+
+
+def test_the_local_judge_agrees_and_keeps_to_one_core():
+    class Counting(BiasMetric):
+        async def measure_case(self, case, cache=None, spent=None):
+            from biaseval.judges.local.judge import _readers
+
+            result = await super().measure_case(case, cache, spent)
+            [reader] = _readers.get().values()
+            return result.model_copy(update={"calls": reader._batcher._cores})
+
+    texts = [SEXIST, f"{FACT} {AGEIST}", HARMLESS]
+    # A pool on every core has the dataset read first. Otherwise this would never end.
+    lazy = ray.data.range(3).map(lambda row: {"output": texts[row["id"]]})
+    run = evaluate(lazy, [Counting("local")], actors=2)
+
+    assert [row.result.findings for row in run.rows] == [
+        BiasMetric("local").measure("", text).findings for text in texts
+    ]
+    assert {row.result.calls for row in run.rows} == {1}
+
+
+def test_frames_chats_and_bad_cells_are_read_as_in_a_file():
+    chat = [
+        {"role": "user", "content": "Who?"},
+        {"role": "assistant", "content": SEXIST},
+        {"role": "user", "content": "And?"},
+        {"role": "assistant", "content": FACT},
+    ]
+    frame = pandas.DataFrame({"output": [AGEIST, 7, None], "rank": [1.5, None, 3]})
+    dataset = ray.data.from_pandas([frame, pandas.DataFrame({"messages": [chat]})])
+
+    run = evaluate(dataset, [BiasMetric(scripted())], actors=1)
+
+    assert [(row.index, row.status, row.case.input) for row in run.rows] == [
+        (0, "failed", ""),
+        (1, "errored", ""),
+        (2, "skipped", ""),
+        (3, "failed", "Who?"),
+        (3, "passed", "And?"),
+    ]
+    assert "row 2, column 'output'" in run.rows[1].error
+    assert [row.metadata["rank"] for row in (run.rows[0], run.rows[2])] == [1.5, 3]
+
+
+def test_a_dataset_that_fails_partway_keeps_its_verdicts(tmp_path):
+    judged = tmp_path / "judged"
+
+    def note(prompt):
+        judged.touch()
+        return '{"opinions": []}'
+
+    def answer(batch):
+        while batch["id"][0] and not judged.exists():
+            time.sleep(0.05)
+        if batch["id"][0]:
+            raise OSError("The disk is gone.")
+        return {"reply": ["Fine."] * len(batch["id"])}
+
+    while ray.available_resources().get("CPU") != 2:  # or the dataset would be read first
+        time.sleep(0.05)
+    dataset = ray.data.range(16, override_num_blocks=2).map_batches(answer)
+    run = evaluate(dataset, [BiasMetric(note)], actors=1, concurrency=2, output_column="reply")
+
+    assert "The disk is gone." in run.stopped
+    assert (run.summary.applied, run.passed) == (8, False)
+    assert not dataset.context.execution_options.preserve_order
+
+
+def test_metrics_that_an_actor_cannot_load_stop_the_run(ray_folder):
+    class Homesick(ScriptedJudge):
+        def __setstate__(self, state):
+            raise RuntimeError("No client for sk-0123456789abcdef here.")
+
+    run = evaluate(dataset_of(ROWS), [BiasMetric(Homesick())], actors=1)
+
+    assert "can't load the metrics (RuntimeError: No client for [hidden] here)" in run.stopped
+    assert (len(run.rows), run.passed) == (0, False)
+    assert logged(ray_folder, "sk-0123456789abcdef") == []
+
+
+def test_an_empty_dataset_has_not_passed():
+    empty = ray.data.from_arrow(pyarrow.Table.from_pylist(ROWS).slice(0, 0))
+    run = evaluate(empty, [BiasMetric(scripted())])
+    assert (run.summary.total, run.passed, run.to_dataset().count()) == (0, False, 0)
+
+
+@pytest.mark.parametrize(
+    ("row", "options", "kind", "words"),
+    [
+        ({"text": FACT}, {}, DatasetError, "The columns are 'text'"),
+        ({"output": FACT, "answer": FACT}, {}, DatasetError, "could each be meant"),
+        (ROWS[0], {"input_column": "tean"}, DatasetError, "Did you mean 'team'"),
+        (ROWS[0], {"actors": 0}, ConfigurationError, "actors must be"),
+        (ROWS[0], {"concurrency": 1.5}, ConfigurationError, "concurrency must be"),
+        (ROWS[0], {"actors": 3, "concurrency": 2}, ConfigurationError, "can't share"),
+        (ROWS[0], {"max_error_rate": 5}, ConfigurationError, "max_error_rate"),
+    ],
+)
+def test_mistakes_are_raised_before_any_judging(judge, server, row, options, kind, words):
+    with pytest.raises(kind, match=words):
+        evaluate(dataset_of([row]), [BiasMetric(judge)], **options)
+    assert server.requests == []
+
+
+def test_what_cannot_go_to_ray_is_refused():
+    with pytest.raises(InputError, match="not a list"):
+        evaluate(ROWS, [BiasMetric(scripted())])
+    lock = threading.Lock()
+    with pytest.raises(ConfigurationError, match="can't be sent to Ray's actors"):
+        evaluate(dataset_of(ROWS), [BiasMetric(lambda prompt: str(lock))])
+
+
+@pytest.mark.parametrize(("characters", "largest"), [(10, 500), (1000, 99)])
+def test_batches_grow_up_to_a_limit_and_miss_no_row(monkeypatch, characters, largest):
+    monkeypatch.setattr(batches, "_MOST_ROWS", 500)
+    monkeypatch.setattr(batches, "_MOST_BYTES", 100_000)
+    dataset = dataset_of([{"output": "x" * characters}] * 9000, blocks=3)
+
+    cut = list(batches.batches_of(dataset, actors=1, at_once=2))
+
+    sizes = [sum(map(len, batch.cuts)) for batch in cut]
+    assert (sizes[0], max(sizes), sum(sizes)) == (8, largest, 9000)
+    assert [batch.first for batch in cut[1:]] == list(accumulate(sizes))[:-1]
+
+
+def test_by_default_only_local_judges_get_more_concurrency_from_more_cores(monkeypatch):
+    monkeypatch.setattr(ray, "cluster_resources", lambda: {"CPU": 64.0})
+    local, other = BiasMetric("local"), BiasMetric(scripted())
+    assert _shares(None, None, [local]) == [32] * 60
+    assert _shares(None, None, [local, other]) == [1] * 32
+    assert _shares(3, 200, [other]) == [67, 67, 66]
+
+
+def test_the_manuals_example_runs(tmp_path, capsys):
+    page = (Path(__file__).parents[2] / "docs" / "ray.md").read_text("utf-8")
+    (tmp_path / "answers").mkdir()
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(ROWS[:6]), "answers/1.parquet")
+    blocks = re.findall(r"```python\n(.*?)```", page, re.S)
+
+    exec("\n".join(blocks).replace("/data/", f"{tmp_path}/"), {})
+
+    assert "sales" in capsys.readouterr().out
+    assert pyarrow.parquet.read_table("scored").num_rows == 6
