@@ -8,6 +8,8 @@ from biaseval.text import content_text, shorten
 _USERS = frozenset({"user", "human"})
 _ASSISTANTS = frozenset({"assistant", "ai", "model", "gpt", "bot", "chatbot"})
 _OTHERS = frozenset({"system", "developer", "tool", "function", "ipython", "observation"})
+_CONTENT_KEYS = ("content", "value", "parts", "text", "message", "refusal")
+_CALL_KEYS = ("tool_calls", "function_call", "audio")
 
 
 def exchanges(messages: object) -> list[tuple[str, str | None]]:
@@ -47,7 +49,9 @@ def _turns(messages: object) -> list[tuple[bool, str]]:
             raise ValueError(f"message {number} {problem}. Use user, assistant, system or tool.")
         if isinstance(message.get("data"), dict):  # LangChain's messages_to_dict
             message = message["data"]
-        content = _first(message, "content", "value", "parts", "text", "refusal")
+        content = _first(message, *_CONTENT_KEYS)
+        if role in _ASSISTANTS and message.keys().isdisjoint((*_CONTENT_KEYS, *_CALL_KEYS)):
+            raise ValueError(f'message {number} has no "content".')
         if not isinstance(content, str | list | None):
             raise ValueError(f"the content of message {number} is {kind_of(content)}, not text.")
         text = content_text(content)

@@ -221,7 +221,10 @@ def _object(scanner: _Scanner, source: Source) -> Iterator[Record | DatasetError
     lists = [k for k, v in fields.items() if _is_rows(v) and column_key(k) not in CHAT_NAMES]
     inner = {column_key(name) for key in lists for row in fields[key] for name in row}
     with_columns = not inner.isdisjoint(source.expected)
-    if is_wrapper and (is_row or with_columns):
+    # A row may hold a list of tool results, but hardly one with both questions and answers.
+    are_cases = len(inner & source.expected) > 1
+    hides_rows = is_row and are_cases and not _ROW_LISTS.isdisjoint(map(column_key, lists))
+    if hides_rows or (is_wrapper and (is_row or with_columns)):
         raise DatasetError(
             f"{place}: the object holds a list of rows and other data that looks like rows. "
             "Save the rows alone, as one list."

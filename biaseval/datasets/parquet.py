@@ -29,7 +29,7 @@ def read_parquet(source: Source) -> Iterator[Record]:
                     f"{source.label}: two columns are named {repeated[0]!r}. Rename one."
                 )
             for batch in table.iter_batches(_BATCH_ROWS, use_threads=False):
-                columns = [_values(column, arrow) for column in batch.columns]
+                columns = [column_values(column, arrow) for column in batch.columns]
                 for row in zip(*columns, strict=True):
                     number += 1
                     yield Record(
@@ -43,23 +43,23 @@ def read_parquet(source: Source) -> Iterator[Record]:
         ) from None
 
 
-def _values(column: Any, arrow: Any) -> list[Any]:
+def column_values(column: Any, arrow: Any) -> list[Any]:
     kind = column.type
     if getattr(kind, "unit", None) == "ns":  # finer than Python's own times can hold
         column = column.cast(arrow.string())
     values: list[Any] = column.to_pylist()
     if arrow.types.is_map(kind):
         values = [pairs if pairs is None else dict(pairs) for pairs in values]
-    return values if arrow.types.is_string(kind) else [_plain(value) for value in values]
+    return values if arrow.types.is_string(kind) else [plain_value(value) for value in values]
 
 
-def _plain(value: object) -> Any:
+def plain_value(value: object) -> Any:
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, dict):
-        return {str(key): _plain(inner) for key, inner in value.items()}
+        return {str(key): plain_value(inner) for key, inner in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(inner) for inner in value]
+        return [plain_value(inner) for inner in value]
     if isinstance(value, bytes):  # older writers store text with no annotation
         return value.decode("utf-8", "backslashreplace")
     return value.isoformat() if isinstance(value, date | time) else str(value)

@@ -1,8 +1,7 @@
 """Cuts a dataset into batches without fetching it, and reads the cases in a batch."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
 from typing import Any
 
 import pyarrow
@@ -10,9 +9,8 @@ import ray
 
 from biaseval.cases import LLMTestCase
 from biaseval.datasets.cells import GOLDEN_ONLY
-from biaseval.datasets.columns import OUTPUT_NAMES
-from biaseval.datasets.parquet import _plain, _values
-from biaseval.datasets.reading import _Columns, _find_columns, _row, _Survey
+from biaseval.datasets.parquet import column_values, plain_value
+from biaseval.datasets.rows import RowReader
 from biaseval.datasets.source import Record
 from biaseval.errors import DatasetError
 
@@ -66,26 +64,24 @@ class Columns:
 
     def check(self, batch: Batch, blocks: Sequence[Any]) -> None:
         """Raise a `DatasetError` unless the batch has the columns that a run needs."""
-        survey = _Survey(_LABEL, "output", self.input, self.output, self._finder())
-        if not any(map(survey.is_enough, _records(batch.first, batch.cuts, blocks))):
-            raise survey.error(OUTPUT_NAMES)
+        reader = self._reader()
+        if not any(map(reader.is_enough, _records(batch.first, batch.cuts, blocks))):
+            raise reader.error()
 
     def cases(
         self, first: int, cuts: Sequence[range], blocks: Sequence[Any]
     ) -> Iterator[tuple[int, LLMTestCase | DatasetError]]:
         """Each case, or the fault in its row, with that row's place in the dataset."""
-        columns_of = self._finder()
+        reader = self._reader()
         for index, record in enumerate(_records(first, cuts, blocks), first):
-            try:
-                row = _row(record, columns_of(tuple(record.fields)))
-            except DatasetError as fault:
-                yield index, fault
-                continue
-            if row.saved_as != GOLDEN_ONLY:
+            row = reader.read(record)
+            if isinstance(row, DatasetError):
+                yield index, row
+            elif row.saved_as != GOLDEN_ONLY:
                 yield from ((index, case) for case in row.items(LLMTestCase))
 
-    def _finder(self) -> Callable[[tuple[str, ...]], _Columns]:
-        return lru_cache(256)(partial(_find_columns, _LABEL, self.input, self.output, OUTPUT_NAMES))
+    def _reader(self) -> RowReader:
+        return RowReader(_LABEL, "output", self.input, self.output)
 
 
 def _records(first: int, cuts: Sequence[range], blocks: Sequence[Any]) -> Iterator[Record]:
@@ -98,7 +94,7 @@ def _fields(block: Any, cut: range) -> Iterator[dict[str, Any]]:
     """A block is an Arrow table or a pandas frame. Either gives the values that a file would."""
     if isinstance(block, pyarrow.Table):
         names = block.column_names
-        columns = [_values(column, pyarrow) for column in block[cut.start : cut.stop].columns]
+        columns = [column_values(column, pyarrow) for column in block[cut.start : cut.stop].columns]
     else:
         names = [str(name) for name in block.columns]
         columns = [_series_values(series) for _, series in block.iloc[cut.start : cut.stop].items()]
@@ -107,6 +103,6 @@ def _fields(block: Any, cut: range) -> Iterator[dict[str, Any]]:
 
 def _series_values(series: Any) -> list[Any]:
     try:
-        return _values(pyarrow.array(series), pyarrow)
+        return column_values(pyarrow.array(series), pyarrow)
     except (pyarrow.ArrowException, ValueError, TypeError, OverflowError):  # mixed types
-        return [_plain(value) for value in series.astype(object).where(series.notna(), None)]
+        return [plain_value(value) for value in series.astype(object).where(series.notna(), None)]
