@@ -26,12 +26,15 @@ class Alert(BaseModel):
     previous: Status | None
     window: Window
     quotes: tuple[str, ...] = ()
+    past: bool = False
+    """Late rows have failed an earlier window, and the test's state stays as it is."""
 
     def payload(self, earlier: int = 0) -> dict[str, Any]:
         """Slack's incoming-webhook JSON. `earlier` changes are summed up in this one."""
         window = self.window
+        headline = "failed in an earlier window" if self.past else _HEADLINES[window.status]
         lines = [
-            f'Bias test "{shorten(window.test, 150)}" {_HEADLINES[window.status]}.',
+            f'Bias test "{shorten(window.test, 150)}" {headline}.',
             shorten(window.detail, 500),
             f"{window.period}, metric {shorten(window.metric, 80)}.",
             *self.quotes,
@@ -46,7 +49,13 @@ class Alert(BaseModel):
             "parse": "none",
             "unfurl_links": False,
             "unfurl_media": False,
-            "biaseval": {"id": self.id, "previous": self.previous, "earlier": earlier, **figures},
+            "biaseval": {
+                "id": self.id,
+                "previous": self.previous,
+                "earlier": earlier,
+                "past": self.past,
+                **figures,
+            },
         }
 
 

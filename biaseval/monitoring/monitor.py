@@ -193,11 +193,15 @@ def _follow_state(
     alerts = []
     for window in windows:
         start, end = window.bounds
-        if window.status == "no_data" or start < (position.state_from or start):
+        is_past, is_failing = start < (position.state_from or start), window.status == "failing"
+        # Bias that overturns a window is news even then. An old log's history is not.
+        if window.status == "no_data" or (is_past and not (is_failing and window.revised)):
             continue
         if window.status != (position.state or "passing"):
-            is_failing = window.status == "failing"
             quotes = worst_quotes(window, series.rows(start, end)) if is_failing else ()
-            alerts.append(Alert(previous=position.state, window=window, quotes=quotes))
-        position = replace(position, state=window.status, state_from=start)
+            alerts.append(
+                Alert(previous=position.state, window=window, quotes=quotes, past=is_past)
+            )
+        if not is_past:
+            position = replace(position, state=window.status, state_from=start)
     return position, alerts

@@ -100,7 +100,17 @@ def test_an_older_log_fills_in_the_past_without_changing_the_state(store, hook):
     keep(store, row(1, -2), row(1, 50))
     later = check(store, 101, webhook=hook.url)
     assert [item.start for item in later.windows if item.status == "failing"] == [at(-2), at(50)]
-    assert (later.states[0].status, alerted(hook)) == ("passing", [])
+    # Only the second overturns a window that had been reported.
+    assert (later.states[0].status, alerted(hook)) == ("passing", ["failing"])
+
+
+def test_late_rows_that_fail_an_older_window_alert_once_and_leave_the_state(store, hook):
+    keep(store, row(0, 0.1), row(0, 1.1))
+    check(store, 2)
+    keep(store, row(1, 0.2))
+    assert check(store, 2, webhook=hook.url).states[0].status == "passing"
+    check(store, 2, webhook=hook.url)
+    assert alerted(hook) == ["failing"]
 
 
 def test_an_edited_test_goes_on_from_where_it_was(store, hook):
