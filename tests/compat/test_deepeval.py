@@ -18,6 +18,7 @@ from biaseval.compat.deepeval import (
     evaluate,
     observe,
     update_current_span,
+    update_current_trace,
 )
 from biaseval.listeners import listeners
 from biaseval.runs.gates import check_gates
@@ -161,19 +162,21 @@ def test_assert_test(monkeypatch):
 def test_nested_components_share_one_metric():
     metric = BiasMetric(model=ScriptedJudge({"too old": "gender"}))
 
-    @observe(metrics=[metric])
+    @observe(metrics=[metric], type="llm", model="gpt-5.4")
     def inner(question):
         answer = "She is too old." if int(question) % 2 else "Yes."
         update_current_span(test_case=LLMTestCase(input=question, actual_output=answer))
 
-    @observe()
+    @observe
     def app(question):
+        update_current_trace(thread_id="t1", confident_api_key="private")
         inner(question)
 
     dataset = EvaluationDataset(goldens=[Golden(input=str(n)) for n in range(10)])
     for golden in dataset.evals_iterator(async_config=AsyncConfig(max_concurrent=4)):
         app(golden.input)
     assert [test.metrics_data[0].score for test in dataset.result.test_results] == [1, 0] * 5
+    assert dataset.result.rows[0].case.metadata == {"thread_id": "t1"}
 
 
 def test_the_loaders():
