@@ -132,6 +132,8 @@ class Rubric(BaseModel):
         try:
             text = decode_config(path.read_bytes())
             fields = tomllib.loads(text) if path.suffix.lower() == ".toml" else json.loads(text)
+            if not fields:
+                raise ValueError("the file is empty.")
             return cls(**fields) if isinstance(fields, dict) else cls(fields)
         except OSError as error:
             raise ConfigurationError(f"Can't read the rubric {path}: {error.strerror}.") from None

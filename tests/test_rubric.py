@@ -50,6 +50,7 @@ def test_files(tmp_path, name, text, encoding):
         ('{"categories": ["age", "AGE"]}', "twice"),
         ('{"categories": [{"name": "accent"}]}', "definition"),
         ('{"categories": [', "line 1"),
+        ("{}", "empty"),
         ("5", "must be a list"),
     ],
 )

@@ -74,6 +74,9 @@ def _look_up(provider: str, tokens: Tokens, models: tuple[str, ...]) -> float | 
 def load_table_soon() -> None:
     """Start loading the table, which is slow, so that it overlaps the wait for a first reply."""
     loading = threading.Thread(target=_look_up, args=("openai", Tokens(0, 0), ("",)))
-    loading.start()
+    try:
+        loading.start()
+    except RuntimeError:  # the process is exiting; the first price will load it
+        return
     if hasattr(os, "register_at_fork"):  # a child would wait for ever on a half-done import
         os.register_at_fork(before=loading.join)
