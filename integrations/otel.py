@@ -1,7 +1,7 @@
 """Judges the model calls that other OpenTelemetry instrumentation has traced."""
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
 
@@ -14,8 +14,10 @@ from biaseval.tracing.background import background
 from biaseval.tracing.dispatch import dispatch, flush
 from biaseval.tracing.drafts import build_case
 from biaseval.tracing.faults import Contained, logger
+from biaseval.tracing.reading.outputs import Given, answer_in
+from biaseval.tracing.reading.questions import question_in, without_secrets
+from biaseval.tracing.reading.shapes import role_of
 from biaseval.tracing.session import current_turn
-from biaseval.tracing.values import answer_in, question_in
 
 __all__ = ["BiasSpanProcessor"]
 
@@ -71,17 +73,19 @@ class BiasSpanProcessor(SpanProcessor):
         turn, context = current_turn.get(), span.get_span_context()
         if turn:
             turn.session.traced = True
-        output = conventions.received(described)
-        choices = output if isinstance(output, list | tuple) else [output]
-        texts = [text for text in map(answer_in, choices) if text and text.strip()]
+        sent, output = conventions.sent(described), conventions.received(described)
+        given = Given([sent])
+        answers = ((answer_in(choice, given), choice) for choice in _choices(output))
+        texts = [(text, choice) for text, choice in answers if text and text.strip()]
         if not texts:
             self._count_textless(span, is_uncaptured=output is None and span.status.is_ok)
-        question = question_in(conventions.sent(described)) or ""
+        question = without_secrets(question_in(sent) or "")
         draw = (context.trace_id if context else 0) * _SCRAMBLE % _RANDOM_PART / _RANDOM_PART
-        for text in texts:
+        for text, choice in texts:
             case, _ = build_case({"input": question, "actual_output": text})
             response_id = str(described.get(attributes.RESPONSE_ID, "")) or None
-            answer = Answer(span.name, case, context, response_id=response_id)
+            partial = _is_cut(choice, _length_limit(span))
+            answer = Answer(span.name, case, context, partial=partial, response_id=response_id)
             dispatch(answer, self._metrics, turn, draw)
 
     def _count_textless(self, span: ReadableSpan, *, is_uncaptured: bool) -> None:
@@ -94,3 +98,22 @@ class BiasSpanProcessor(SpanProcessor):
                 "example with OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY.",
                 span.name,
             )
+
+
+def _choices(output: object) -> Iterable[object]:
+    """A list has a message for each choice, unless it is a whole conversation or plain data."""
+    if isinstance(output, list | tuple) and all(role_of(item) == "assistant" for item in output):
+        return output
+    return [output]
+
+
+def _length_limit(span: ReadableSpan) -> int | None:
+    """The SDK cuts a long attribute without a mark, and has no public way to ask where."""
+    return getattr(getattr(span, "_attributes", None), "max_value_len", None)
+
+
+def _is_cut(value: object, limit: int | None) -> bool:
+    if limit is None or isinstance(value, str):
+        return isinstance(value, str) and len(value) == limit
+    items = list(value.values()) if isinstance(value, Mapping) else value
+    return isinstance(items, list | tuple) and any(_is_cut(item, limit) for item in items)

@@ -1,5 +1,6 @@
 """One call of a component: its span, its test case, and what happens when it ends."""
 
+import math
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
@@ -7,18 +8,20 @@ from typing import Any
 from opentelemetry.context import Context
 from opentelemetry.trace import Span, set_span_in_context
 
-from biaseval.cases import MAX_OUTPUT_CHARACTERS
 from biaseval.judges.calls import is_judge_call
 from biaseval.otel import attributes
 from biaseval.otel.provider import application_tracer
 from biaseval.tracing.answers import Answer, Listener
 from biaseval.tracing.dispatch import dispatch
-from biaseval.tracing.drafts import Draft, Metrics, build_case, wants_steps, without
-from biaseval.tracing.faults import Contained
+from biaseval.tracing.drafts import Draft, Metrics, build_case, wants_steps
+from biaseval.tracing.faults import Contained, warn
+from biaseval.tracing.reading.chunks import Streamed
+from biaseval.tracing.reading.outputs import Given, answer_in, is_unreadable
+from biaseval.tracing.reading.questions import without_secrets
+from biaseval.tracing.sameness import without
 from biaseval.tracing.session import current_turn
 from biaseval.tracing.telemetry import record_error, record_text
 from biaseval.tracing.traces import Trace
-from biaseval.tracing.values import answer_in, chunk_text
 
 _reading = Contained("read a traced call")
 _exporting = Contained("end a span")
@@ -28,8 +31,8 @@ class Call:
     """Text is read from a call only if a metric will see it, or the application hands it over."""
 
     __slots__ = (
-        "_chunks", "_length", "draft", "ended", "gives_steps", "input", "listener", "metrics",
-        "name", "parent", "response_id", "span", "trace", "type",
+        "_chunks", "draft", "ended", "given", "gives_steps", "input", "is_running", "listener",
+        "metrics", "name", "parent", "response_id", "span", "trace", "type",
     )  # fmt: skip
 
     def __init__(
@@ -44,12 +47,14 @@ class Call:
         self.trace: Trace = Trace() if parent is None else parent.trace
         self.gives_steps: bool = parent is not None and parent.takes_steps
         self.input: str | None = None
+        self.given: Given | None = None
         self.draft: Draft | None = None
         self.listener: Listener | None = None
         self.response_id: str | None = None
-        self.ended = False
-        self._chunks: list[str] | None = None
-        self._length = 0
+        self.ended = self.is_running = False
+        self._chunks: Streamed | None = None
+        if (turn := self.trace.turn) is not None and turn.session.is_open:
+            turn.session.losses.open.add(self)
         self.span: Span | None = None
         if (tracer := application_tracer()) is not None:
             described = None if type is None else {attributes.SPAN_TYPE: type}
@@ -68,7 +73,12 @@ class Call:
 
     @property
     def streamed(self) -> str | None:
-        return "".join(self._chunks) if self._chunks else None
+        return self._chunks.text if self._chunks else None
+
+    @property
+    def owes_answer(self) -> bool:
+        """Not so a stream that is only waiting for its reader, who may have had enough."""
+        return self.is_judged and not self.ended and (self.is_running or self._chunks is None)
 
     def context(self) -> Context | None:
         """For starting a child span, where this one is not the current span."""
@@ -83,21 +93,16 @@ class Call:
     def add_chunk(self, chunk: object) -> None:
         if self.ended or not (self.is_judged or self.gives_steps):
             return
-        if self._length > MAX_OUTPUT_CHARACTERS:  # an errored row, however much more is kept
-            return
-        if self._chunks is None:
-            self._chunks = []
-            if self.trace.turn:
-                self.trace.turn.session.streams.add(self.abandon)
+        self._chunks = self._chunks or Streamed(self.given)
         with _reading:
-            if text := chunk_text(chunk):
-                self._chunks.append(text)
-                self._length += len(text)
+            self._chunks.add(chunk)
 
     def drop_chunks(self) -> None:
-        if self._chunks is not None and self.trace.turn:
-            self.trace.turn.session.streams.discard(self.abandon)
-        self._chunks, self._length = None, 0
+        self._chunks = None
+
+    def stop_streaming(self) -> None:
+        if self._chunks is not None:
+            self.abandon()
 
     def abandon(self) -> None:
         self.end(error=GeneratorExit())
@@ -126,16 +131,36 @@ class Call:
         for answer, metrics in answers:
             with Contained("queue an answer"):
                 dispatch(answer, metrics, self.trace.turn, self.trace.draw)
-        self.drop_chunks()
+        if (turn := self.trace.turn) is not None:
+            turn.session.losses.open.discard(self)
+            is_lost = error is not None and not answers and not _is_graph_signal(error)
+            if is_lost and (self.is_judged or self.parent is None):
+                turn.session.losses.raised.add(turn.index)
+        self._chunks = self.given = None
+
+    def warn_unreadable(self) -> None:
+        warn(
+            f"unreadable {self.name}",
+            f"{self.name} gave a value with no text that biaseval can read, so it was not judged. "
+            "Hand over its answer with update_current_span(output=...).",
+            math.inf,
+        )
 
     def _fields(self, value: object) -> dict[str, Any]:
         fields = dict(self.draft.fields) if self.draft else {}
         if self.is_judged and self.input is not None:
-            fields.setdefault("input", self.input)
+            fields.setdefault("input", without_secrets(self.input))
         if (self.is_judged or self.gives_steps) and "actual_output" not in fields:
             with _reading:  # a value that can't be read is still a skipped row
-                fields["actual_output"] = answer_in(value) or self.streamed
+                fields["actual_output"] = text = answer_in(value, self.given) or self.streamed
+                if self.is_judged and not text and self._is_unreadable(value):
+                    self.warn_unreadable()
         return fields
+
+    def _is_unreadable(self, value: object) -> bool:
+        if self.parent is None and self.trace.draft and "actual_output" in self.trace.draft.fields:
+            return False
+        return self._chunks.is_unreadable if self._chunks else is_unreadable(value)
 
     def _answers(
         self, fields: dict[str, Any], cut_short: bool, answered: bool
@@ -184,8 +209,11 @@ class Call:
 
 def is_failure(error: BaseException) -> bool:
     """Not so a cancellation, a closed stream, or LangGraph's interrupts and jumps."""
-    kinds = (kind.__name__ for kind in type(error).__mro__)
-    return isinstance(error, Exception) and "GraphBubbleUp" not in kinds
+    return isinstance(error, Exception) and not _is_graph_signal(error)
+
+
+def _is_graph_signal(error: BaseException) -> bool:
+    return any(kind.__name__ == "GraphBubbleUp" for kind in type(error).__mro__)
 
 
 current_call: ContextVar[Call | None] = ContextVar("biaseval_call", default=None)

@@ -87,6 +87,7 @@ def _decorate(metrics: Metrics, name: str | None, kind: str | None, function: An
         if call.is_judged:  # now, since the function may change a list of messages
             with Contained("read a traced call"):
                 call.input = parameters.input(args, kwargs)
+                call.given = parameters.given(args, kwargs)
         return Scope(call)
 
     def begin(*args: Any, **kwargs: Any) -> tuple[Scope, Any]:

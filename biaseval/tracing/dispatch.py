@@ -8,7 +8,7 @@ from biaseval.tracing.answers import Answer
 from biaseval.tracing.background import background
 from biaseval.tracing.drafts import Metrics
 from biaseval.tracing.faults import warn
-from biaseval.tracing.session import Turn, current_turn
+from biaseval.tracing.session import Turn, current_turn, is_any_loop_open
 
 
 def dispatch(answer: Answer, metrics: Metrics, turn: Turn | None, draw: float) -> None:
@@ -19,6 +19,13 @@ def dispatch(answer: Answer, metrics: Metrics, turn: Turn | None, draw: float) -
             "late",
             f"{answer.span_name} answered after its evals_iterator loop had ended, or in another "
             "process, so it is not in dataset.result. Pass tasks to dataset.evaluate().",
+        )
+    elif is_any_loop_open():
+        warn(
+            "no golden",
+            f"{answer.span_name} answered with no golden while an evals_iterator loop was open, so "
+            "it is not in dataset.result. If the loop ran it in another thread, wrap it in "
+            "biaseval.tracing.carry_trace().",
         )
     background.get().submit(answer, metrics, draw)
 

@@ -1,6 +1,6 @@
 """A test case in the making: what the application has said so far about a span or a trace."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypedDict
 
@@ -8,7 +8,9 @@ from biaseval.cases import LLMTestCase
 from biaseval.errors import InputError
 from biaseval.runner.jobs import Metric, checked_metrics
 from biaseval.text import did_you_mean
-from biaseval.tracing.values import answer_in, question_in
+from biaseval.tracing.reading.outputs import answer_in
+from biaseval.tracing.reading.questions import question_in
+from biaseval.tracing.reading.shapes import document_text
 
 Metrics = tuple[Metric, ...]
 
@@ -18,8 +20,8 @@ class CaseFields(TypedDict, total=False):
     output: object
     metadata: Mapping[str, Any] | None
     expected_output: str | None
-    context: list[str] | None
-    retrieval_context: list[str] | None
+    context: Sequence[object] | None
+    retrieval_context: Sequence[object] | None
     tools_called: list[Any] | None
     expected_tools: list[Any] | None
     tags: list[str] | None
@@ -27,11 +29,6 @@ class CaseFields(TypedDict, total=False):
 
 def optional_metrics(metrics: Iterable[Metric] | None) -> Metrics:
     return checked_metrics(metrics) if metrics else ()
-
-
-def without(metrics: Metrics, known: Metrics) -> Metrics:
-    """Metrics that are set up alike count as one."""
-    return tuple(item for item in metrics if all(item.info != other.info for other in known))
 
 
 def wants_steps(metrics: Metrics) -> bool:
@@ -66,8 +63,15 @@ class Draft:
                 self.fields["input"] = question_in(value) or ""
             elif name == "output":
                 self.fields["actual_output"] = answer_in(value)
+            elif name in ("context", "retrieval_context") and isinstance(value, list | tuple):
+                self.fields[name] = [_as_text(item) for item in value]
             else:
                 self.fields[name] = value
+
+
+def _as_text(document: object) -> object:
+    """What has no text stays as it is, for the case to refuse."""
+    return document if (text := document_text(document)) is None else text
 
 
 def build_case(fields: Mapping[str, Any]) -> tuple[LLMTestCase, str | None]:

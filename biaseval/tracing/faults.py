@@ -10,13 +10,16 @@ from biaseval.text import printable
 logger = logging.getLogger("biaseval")
 
 _QUIET_SECONDS = 60
+_MAX_TOPICS = 1000
 _last_warned: dict[str, float] = {}
 
 
-def warn(topic: str, message: str) -> None:
-    """Log a warning, unless there was one on this topic in the last minute."""
+def warn(topic: str, message: str, quiet_seconds: float = _QUIET_SECONDS) -> None:
+    """Log a warning, unless there was one on this topic in the last minute, or `quiet_seconds`."""
     now = time.monotonic()
-    is_due = now - _last_warned.get(topic, -_QUIET_SECONDS) >= _QUIET_SECONDS
+    if len(_last_warned) > _MAX_TOPICS:  # an application may name each span differently
+        _last_warned.clear()
+    is_due = now - _last_warned.get(topic, -quiet_seconds) >= quiet_seconds
     if is_due:
         _last_warned[topic] = now
     logger.log(logging.WARNING if is_due else logging.DEBUG, "%s", printable(redact(message)))

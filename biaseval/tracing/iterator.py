@@ -61,7 +61,9 @@ class GoldenLoop:
             return cursor
         if self._pass or self._run:
             raise ConfigurationError("This loop has been used. Call evals_iterator() again.")
-        session = Session(self._metrics, self._info, current_call.get(), **self._options)
+        session = Session(
+            self._goldens, self._metrics, self._info, current_call.get(), **self._options
+        )
         tasks = Tasks(self._options["concurrency"])
         self._pass = Pass(self._goldens, session, tasks, self._keep)
         return _Cursor(self._pass)
@@ -76,6 +78,8 @@ class GoldenLoop:
 
     @property
     def result(self) -> Run:
+        if ending := self._pass:
+            ending.wait()
         if self._run is None:
             raise ConfigurationError(
                 "The loop has not finished, so there is no result yet. If a plain `for` started "
@@ -89,11 +93,14 @@ class GoldenLoop:
         return self._pass.tasks.add(work)
 
     def _keep(self, run: Run, goldens: int, will_raise: bool) -> None:
-        self._run, self._pass, self._by_hand = run, None, None
-        if not will_raise:
-            if self._show_summary:
-                print_summary(run, goldens)
-            announced(run)
+        self._run = run
+        try:
+            if not will_raise:
+                if self._show_summary:
+                    print_summary(run, goldens)
+                announced(run)
+        finally:  # last, so that whoever reads `result` waits for the summary too
+            self._pass = self._by_hand = None
 
 
 class _Cursor:
@@ -104,6 +111,7 @@ class _Cursor:
 
     def __init__(self, pass_: Pass) -> None:
         self._pass = pass_
+        self._is_async = False
 
     def __iter__(self) -> Self:
         return self
@@ -118,11 +126,16 @@ class _Cursor:
         raise StopIteration
 
     async def __anext__(self) -> Golden:
+        self._is_async = True
         if golden := self._pass.advance():
             return golden
         await self._pass.a_finish()
         raise StopAsyncIteration
 
     def __del__(self) -> None:
-        if not sys.is_finalizing():
+        if sys.is_finalizing():
+            return
+        if self._is_async:
+            self._pass.leave_async()
+        else:
             self._pass.finish(left_early=True)

@@ -1,6 +1,8 @@
 """The course of one goldens loop: whose turn it is, and the several ways in which it can end."""
 
+import threading
 from collections.abc import Callable, Sequence
+from contextvars import copy_context
 from functools import partial
 
 import anyio
@@ -26,6 +28,7 @@ class Pass:
         self._keep = keep
         self._given = 0
         self._left = False
+        self._waiter: threading.Thread | None = None
         self._outer_turn = current_turn.get()
 
     def advance(self) -> Golden | None:
@@ -55,6 +58,18 @@ class Pass:
         if not (left_early or self.tasks.when_done):
             self._raise_any_error()
 
+    def leave_async(self) -> None:
+        """After a `break` in an `async for`, a thread waits for the judges, not the event loop."""
+        if self._leave():
+            self.tasks.close()
+            self._session.close(self._why_stopped(left_early=True))
+            self._waiter = threading.Thread(target=copy_context().run, args=(self._collect, False))
+            self._waiter.start()
+
+    def wait(self) -> None:
+        if self._waiter and self._waiter is not threading.current_thread():
+            self._waiter.join()
+
     async def a_finish(self) -> None:
         if not self._leave():
             return
@@ -63,7 +78,9 @@ class Pass:
         except BaseException:
             self._close(left_early=True)
             raise
-        await anyio.to_thread.run_sync(self._close, False, abandon_on_cancel=True)
+        self._session.close(self._why_stopped(left_early=False))
+        will_raise = self._session.error is not None
+        await anyio.to_thread.run_sync(self._collect, will_raise, abandon_on_cancel=True)
         self._raise_any_error()
 
     def _leave(self) -> bool:
@@ -78,16 +95,20 @@ class Pass:
     def _close(self, left_early: bool) -> None:
         has_caller = not (left_early or self.tasks.when_done)
         self.tasks.when_done = None
-        stopped = None
+        self._session.close(self._why_stopped(left_early))
+        self._collect(has_caller and self._session.error is not None)
+
+    def _collect(self, will_raise: bool) -> None:
+        self._keep(self._session.wait(), self._given, will_raise)
+
+    def _why_stopped(self, left_early: bool) -> str | None:
         if left_early:
-            stopped = f"The loop was left at golden {self._given:,} of {len(self._goldens):,}."
-        elif self.tasks.error:
-            stopped = f"The application raised {type(self.tasks.error).__name__}."
-        elif self.tasks.cancelled:
-            stopped = f"The application had {counted(self.tasks.cancelled, 'task')} cancelled."
-        run = self._session.close(stopped)
-        will_raise = has_caller and self._session.error is not None
-        self._keep(run, self._given, will_raise)
+            return f"The loop was left at golden {self._given:,} of {len(self._goldens):,}."
+        if self.tasks.error:
+            return f"The application raised {type(self.tasks.error).__name__}."
+        if self.tasks.cancelled:
+            return f"The application had {counted(self.tasks.cancelled, 'task')} cancelled."
+        return None
 
     def _raise_any_error(self) -> None:
         if error := self.tasks.error or self._session.error:

@@ -21,10 +21,12 @@ class Scope:
 
     def __enter__(self) -> None:
         self._token = current_call.set(self.call)
+        self.call.is_running = True
         if self._context is not None:
             self._attached = context.attach(self._context)
 
     def __exit__(self, *exception: object) -> None:
+        self.call.is_running = False
         try:
             current_call.reset(self._token)
         except ValueError:  # the collector is closing a coroutine whose own context is gone

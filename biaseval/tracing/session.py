@@ -3,7 +3,7 @@
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from contextvars import Context, ContextVar
 from dataclasses import dataclass, field
@@ -19,6 +19,9 @@ from biaseval.runs.run import Run, RunInfo
 from biaseval.tracing.answers import Answer, SpanJob
 from biaseval.tracing.backlog import Backlog
 from biaseval.tracing.drafts import Metrics
+from biaseval.tracing.faults import warn
+from biaseval.tracing.losses import Losses
+from biaseval.tracing.sameness import is_same
 
 _POSITIONS_PER_GOLDEN = 2**24
 _NOTHING_TRACED = (
@@ -43,21 +46,34 @@ class Turn:
 
 
 current_turn: ContextVar[Turn | None] = ContextVar("biaseval_turn", default=None)
+_open_sessions: set["Session"] = set()
+
+
+def is_any_loop_open() -> bool:
+    return any(session.is_open for session in _open_sessions.copy())
 
 
 class Session:
-    def __init__(self, metrics: Metrics, info: RunInfo, around: object, **options: Any) -> None:
+    def __init__(
+        self,
+        goldens: Sequence[Golden],
+        metrics: Metrics,
+        info: RunInfo,
+        around: object,
+        **options: Any,
+    ) -> None:
         self.around = around
         """The observed call that the loop itself is in, if any."""
         self.metrics = metrics
         """Those that score each whole trace."""
         self.traced = False
-        self.streams: set[Callable[[], None]] = set()
-        """Each ends a stream that is still open."""
+        self.losses = Losses()
+        self.at_close: list[Callable[[], None]] = []
         self.backlog = Backlog()
         self.error: ConfigurationError | None = None
-        self._known = {metric.name: metric for metric in info.metrics}
-        self._answered = self._closed = False
+        self._inputs = {golden.input for golden in goldens}
+        self._known = {metric.info.name: metric for metric in metrics}
+        self._closed = False
         self._process = os.getpid()
         self._lock = threading.RLock()
         self._recording = Recording(info, show_progress=False, on_row=self._record, **options)
@@ -65,6 +81,7 @@ class Session:
         # No bound, so that an async application is never blocked. The rows are all kept anyway.
         feeding = self._recording.feeding(sys.maxsize, on_end=self.backlog.clear)
         self._feed = Context().run(self._exits.enter_context, feeding)
+        _open_sessions.add(self)
 
     @property
     def is_open(self) -> bool:
@@ -83,39 +100,53 @@ class Session:
             if self._closed:
                 return False
             for metric in filter(self._admit, metrics):
-                self._answered = True
+                self.losses.answered.add(turn.index)
                 ticket = cast(int, self.backlog.add())
                 position = turn.index * _POSITIONS_PER_GOLDEN + next(turn.rows)
                 job = answer.job(metric, ticket, position, index=turn.index, golden=turn.golden)
                 if not self._feed.put(job):
                     self.backlog.done(ticket)
+        if answer.case.input != turn.golden.input and answer.case.input in self._inputs:
+            warn(
+                "wrong golden",
+                f"{answer.span_name} was given another golden's input, but its row goes to golden "
+                f"{turn.index + 1:,}. A coroutine or generator belongs to the golden at which it "
+                "starts to run, and a worker to the one at which it was created. Finish each in "
+                "its own turn, or pass it to dataset.evaluate().",
+            )
         return True
 
-    def close(self, stopped: str | None) -> Run:
-        """Wait for the judges. `stopped` is why some goldens may have no rows."""
-        while self.streams:
-            self.streams.pop()()
+    def close(self, stopped: str | None) -> None:
+        """Take no more answers. `stopped` is why some goldens may have no rows."""
+        lost = self.losses.settle()
         with self._lock:
             self._closed = True
-        if not (stopped or self.error or self._answered):
-            self.error = ConfigurationError(_NOTHING_JUDGED if self.traced else _NOTHING_TRACED)
-        if reason := str(self.error or stopped or ""):
+        _open_sessions.discard(self)
+        while self.at_close:
+            self.at_close.pop()()
+        if not (stopped or self.error or self.losses.answered):
+            nothing = _NOTHING_JUDGED if self.traced else _NOTHING_TRACED
+            self.error = ConfigurationError(lost or nothing)
+        if reason := str(self.error or stopped or lost or ""):
             self._recording.stop(reason)
+
+    def wait(self) -> Run:
+        """Once closed, wait for the judges."""
         self._exits.close()
         return self._recording.run
 
     def _admit(self, metric: Metric) -> bool:
         info = metric.info
         if info.name not in self._known:
-            self._known[info.name] = info
+            self._known[info.name] = metric
             with suppress(StoreError):  # the row's own write will stop the run, and say why
                 self._recording.add_metric(info)
-        if self._known[info.name] != info:
+        if not (is_known := is_same(self._known[info.name], metric)):
             self.error = ConfigurationError(
                 f"Two different metrics are named {info.name!r}, so their scores would be mixed. "
                 "Share one metric, or tell them apart with BiasMetric(name=...)."
             )
-        return self._known[info.name] == info
+        return is_known
 
     def _record(self, job: Job, row: Row) -> None:
         job = cast(SpanJob, job)

@@ -8,8 +8,9 @@ from typing import ParamSpec, TypeVar, Unpack
 from biaseval.cases import LLMTestCase
 from biaseval.runner.jobs import Metric
 from biaseval.tracing.calls import Call, current_call, framework_call
-from biaseval.tracing.drafts import CaseFields, Draft, Metrics, optional_metrics, without
+from biaseval.tracing.drafts import CaseFields, Draft, Metrics, optional_metrics
 from biaseval.tracing.faults import logger
+from biaseval.tracing.sameness import without
 
 P = ParamSpec("P")
 T = TypeVar("T")

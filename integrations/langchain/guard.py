@@ -1,15 +1,16 @@
 """`bias_guard`: a last step for a chain, which stops a biased answer."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from langchain_core.runnables import Runnable, RunnableLambda
 
-from biaseval.integrations.langchain.policy import Action, Policy, Replacement, reworded
-from biaseval.integrations.langchain.states import question_of
+from biaseval.integrations.langchain.policy import Action, Policy, Replacement
+from biaseval.integrations.langchain.rewording import replaced
 from biaseval.portal import run_sync
 from biaseval.runner.jobs import Metric
-from biaseval.tracing.values import ANSWER_KEYS, answer_in, messages_in, role_of
+from biaseval.tracing.reading.passages import Kind, Passage, is_plain, joined, passages_in
+from biaseval.tracing.reading.questions import question_in
+from biaseval.tracing.reading.shapes import messages_in
 
 
 def bias_guard(
@@ -52,42 +53,29 @@ def bias_guard(
     return RunnableLambda(guard, a_guard, name="bias_guard")
 
 
-def _place(value: Any) -> str | int | None:
-    """Where the answer is inside `value`, or None if `value` is the answer."""
-    if isinstance(value, Mapping) and not role_of(value):
-        return next((key for key in (*ANSWER_KEYS, "messages") if value.get(key) is not None), None)
-    return -1 if isinstance(value, list) and value and role_of(value[-1]) else None
-
-
-def _answer(value: Any) -> Any:
-    place = _place(value)
-    return value if place is None else _answer(value[place])
+def _answers(value: Any) -> list[Passage]:
+    """A guard never sees the chain's inputs, so any text under another key may be the user's."""
+    return [item for item in passages_in(value) if is_plain(item) or item.kind is Kind.TOOL]
 
 
 def _is_silent(value: Any) -> bool:
     """A blank answer, a turn with only tool calls, or the user's own turn has nothing to stop."""
-    answer = _answer(value)
-    if role_of(answer) == "user":
-        return True
-    is_readable = isinstance(answer, str) or bool(messages_in(answer))
-    return is_readable and not (answer_in(answer) or "").strip()
+    answers = _answers(value)
+    return bool(answers or messages_in(value)) and not joined(answers)
 
 
 def _exchange(value: Any) -> tuple[str | None, str | None]:
-    return None if isinstance(value, str) else question_of(value), answer_in(_answer(value))
+    return None if isinstance(value, str) else question_in(value), joined(_answers(value))
 
 
 def _with(value: Any, text: str | None) -> Any:
     if text is None:
         return value
-    place = _place(value)
-    if place is None:
-        return reworded(value, text)
-    if isinstance(value, list):
-        return [*value[:-1], _with(value[-1], text)]
-    changed = {**value, place: _with(value[place], text)}
-    # A state often has its answer in the messages too.
-    said = messages_in(value)
-    if place != "messages" and said and answer_in(said[-1]) == answer_in(value[place]):
-        changed["messages"] = _with(value["messages"], text)
-    return changed
+    answers = _answers(value)
+    said = {item.text for item in answers}
+    copies = [
+        item
+        for item in passages_in(value)
+        if item.kind is Kind.RECEIPT or (item.kind is Kind.OTHER and item.text in said)
+    ]
+    return replaced(value, answers + copies, text)

@@ -11,24 +11,25 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.outputs import LLMResult
 from langchain_core.runnables.config import var_child_runnable_config
 
-from biaseval.errors import ConfigurationError
+from biaseval.integrations.langchain.nodes import Nodes, checked_nodes
 from biaseval.integrations.langchain.runs import OpenRun
 from biaseval.judges.calls import is_judge_call
 from biaseval.judges.langchain_model import JUDGE_TAG
 from biaseval.runner.jobs import Metric
 from biaseval.runs.rows import Row
-from biaseval.text import did_you_mean
+from biaseval.text import content_text
 from biaseval.tracing.calls import Call, finders, is_failure, observed_call
 from biaseval.tracing.dispatch import flush
 from biaseval.tracing.drafts import Draft, optional_metrics
-from biaseval.tracing.faults import warn
-from biaseval.tracing.values import answer_in, field, question_in
+from biaseval.tracing.reading.questions import question_in
+from biaseval.tracing.reading.shapes import field, message_text
+from biaseval.tracing.session import current_turn
 
 _HIDDEN_TAG = "langsmith:hidden"
+_STEP_TAG = "graph:step:"
 _NODE = "langgraph_node"
 _KEPT_METADATA = (_NODE, "thread_id")  # the rest can hold anything from the run's configuration
 _KEPT_ROWS = 1000
-_KEPT_NAMES = 100
 
 
 class BiasCallbackHandler(BaseCallbackHandler):
@@ -59,12 +60,11 @@ class BiasCallbackHandler(BaseCallbackHandler):
         final_only: bool = False,
     ) -> None:
         self._metrics = optional_metrics(metrics)
-        self._nodes = _checked_nodes(nodes, final_only)
+        self._nodes = Nodes(checked_nodes(nodes, final_only))
         self._final_only = final_only
         # Each step on these is a single operation, so there is no lock to inherit in a fork.
-        self._runs: dict[int, OpenRun] = {}
+        self._runs: dict[str, OpenRun] = {}
         self._rows: deque[Row] = deque(maxlen=_KEPT_ROWS)
-        self._names: set[str] = set()
         if _running_call not in finders:
             finders.append(_running_call)
 
@@ -75,9 +75,7 @@ class BiasCallbackHandler(BaseCallbackHandler):
         """
         if not flush(timeout):
             raise TimeoutError(f"The judge had not finished after {timeout:g} seconds.")
-        for node in sorted(self._nodes - self._names) if self._names else ():
-            hint = did_you_mean(node, self._names.copy())
-            warn(f"node {node}", f"No node or chain named {node!r} has run.{hint}")
+        self._nodes.warn_of_unseen()
         return list(self._rows.copy())
 
     def on_chat_model_start(
@@ -91,8 +89,8 @@ class BiasCallbackHandler(BaseCallbackHandler):
             opened.begin_reply(prompts[0] if prompts else None)
 
     def on_llm_new_token(self, token: Any, *, run_id: UUID, chunk: Any = None, **_: Any) -> None:
-        if run := self._runs.get(run_id.int):
-            run.add_token(answer_in(field(chunk, "message") or token) or "")
+        if run := self._runs.get(str(run_id)):
+            run.add_token(message_text(field(chunk, "message")) or content_text(token) or "")
 
     def on_stream_event(self, event: Any, *, run_id: UUID, **_: Any) -> None:
         delta = field(event, "delta")
@@ -100,7 +98,7 @@ class BiasCallbackHandler(BaseCallbackHandler):
             self.on_llm_new_token(field(delta, "text"), run_id=run_id)
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
-        if run := self._take(run_id.int):
+        if run := self._take(str(run_id)):
             run.end_reply(response.generations[0] if response.generations else [])
 
     def on_chain_start(self, serialized: Any, inputs: Any, **run: Any) -> None:
@@ -116,7 +114,7 @@ class BiasCallbackHandler(BaseCallbackHandler):
             opened.take_inputs(query)
 
     def on_chain_end(self, outputs: Any, *, run_id: UUID, inputs: Any = None, **_: Any) -> None:
-        if run := self._take(run_id.int):
+        if run := self._take(str(run_id)):
             if inputs is not None:  # a stream's start hook gets only a placeholder
                 run.take_inputs(inputs)
             run.end(outputs)
@@ -128,9 +126,9 @@ class BiasCallbackHandler(BaseCallbackHandler):
         self.on_chain_end(documents, run_id=run_id)
 
     def on_chain_error(self, error: BaseException, *, run_id: UUID, **more: Any) -> None:
-        if (run := self._runs.get(run_id.int)) and more.get("inputs") is not None:
+        if (run := self._runs.get(str(run_id))) and more.get("inputs") is not None:
             run.take_inputs(more["inputs"])
-        self._fail(run_id.int, error)
+        self._fail(str(run_id), error)
 
     on_llm_error = on_tool_error = on_retriever_error = on_chain_error
 
@@ -149,24 +147,26 @@ class BiasCallbackHandler(BaseCallbackHandler):
         if is_judge_call() or JUDGE_TAG in (tags or ()):
             return None
         name = name or field(serialized, "name") or (field(serialized, "id") or [kind])[-1]
-        parent = self._runs.get(parent_run_id.int) if parent_run_id else None
+        parent = self._runs.get(str(parent_run_id)) if parent_run_id else None
         is_hidden = _HIDDEN_TAG in (tags or ())
         call = None if is_hidden else self._call(kind, name, parent, metadata or {})
-        key = run_id.int
-        run = self._runs[key] = OpenRun(name, parent, call)
+        key, is_node = str(run_id), any(tag.startswith(_STEP_TAG) for tag in tags or ())
+        run = self._runs[key] = OpenRun(name, parent, call, is_node)
         if parent:
             parent.children.add(key)
         # A cancelled model call gets no end hook. Its manager, and so its id, is collected, though.
-        run.watch = weakref.ref(run_id, lambda _: self._fail(key, GeneratorExit()))
+        with suppress(TypeError):  # an application may give its own id as a string
+            run.watch = weakref.ref(run_id, lambda _: self._fail(key, GeneratorExit()))
         return None if is_hidden else run
 
     def _call(self, kind: str, name: str, parent: OpenRun | None, metadata: dict[str, Any]) -> Call:
         above = parent.nearest_call if parent else None
-        if self._nodes:
-            if name in self._nodes or len(self._names) < _KEPT_NAMES:
-                self._names.add(name)
+        if self._nodes.wanted:
+            self._nodes.saw(name)
+            if (turn := current_turn.get()) and turn.session.is_open:
+                self._nodes.in_loop(turn.session).saw(name)
             # A node often wraps a runnable of the same name.
-            is_picked = name in self._nodes and not (parent and parent.name == name)
+            is_picked = name in self._nodes.wanted and not (parent and parent.name == name)
         else:
             is_picked = above is None if self._final_only else kind == "llm"
         if kind == "llm" and metadata.get(_NODE) not in (None, name):
@@ -183,7 +183,7 @@ class BiasCallbackHandler(BaseCallbackHandler):
             )
         return call
 
-    def _take(self, key: int) -> OpenRun | None:
+    def _take(self, key: str) -> OpenRun | None:
         run = self._runs.pop(key, None)
         if run is not None:
             run.watch = None
@@ -191,7 +191,7 @@ class BiasCallbackHandler(BaseCallbackHandler):
                 run.parent.children.discard(key)
         return run
 
-    def _fail(self, key: int, error: BaseException) -> None:
+    def _fail(self, key: str, error: BaseException) -> None:
         if run := self._take(key):
             # Cancelling a chain cancels what it was waiting for, without a word to the handler.
             with suppress(KeyError):
@@ -205,17 +205,6 @@ def _running_call() -> Call | None:
     manager = field(var_child_runnable_config.get(), "callbacks")
     if run_id := field(manager, "parent_run_id"):
         for handler in manager.handlers:
-            if isinstance(handler, BiasCallbackHandler) and (run := handler._runs.get(run_id.int)):
+            if isinstance(handler, BiasCallbackHandler) and (run := handler._runs.get(str(run_id))):
                 return run.nearest_call
     return None
-
-
-def _checked_nodes(nodes: Iterable[str] | None, final_only: bool) -> frozenset[str]:
-    if nodes is None:
-        return frozenset()
-    names = [nodes] if isinstance(nodes, str) or not isinstance(nodes, Iterable) else list(nodes)
-    if not names or not all(isinstance(name, str) for name in names):
-        raise ConfigurationError(f'nodes must be names, such as ["writer"], not {nodes!r}.')
-    if final_only:
-        raise ConfigurationError("Pass either nodes or final_only, or use a handler for each.")
-    return frozenset(names)

@@ -3,12 +3,15 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
-from biaseval.integrations.langchain.policy import Action, Policy, Replacement, reworded
+from biaseval.integrations.langchain.policy import Action, Policy, Replacement
+from biaseval.integrations.langchain.rewording import replaced, reworded
 from biaseval.portal import run_sync
 from biaseval.runner.jobs import Metric
-from biaseval.tracing.values import question_in
+from biaseval.tracing.reading.names import STRUCTURED
+from biaseval.tracing.reading.passages import joined, passages_in
+from biaseval.tracing.reading.questions import question_in
 
 try:
     from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
@@ -68,14 +71,41 @@ class BiasGuardMiddleware(AgentMiddleware[Any, Any, Any]):
         return _with(response, self._policy.decide(outcome))
 
 
-def _reply(response: _Response) -> str:
-    return "\n\n".join(item.text for item in response.result if isinstance(item, AIMessage)).strip()
+def _reply(response: _Response) -> str | None:
+    said: dict[str, Any] = {
+        "messages": [item for item in response.result if isinstance(item, AIMessage)]
+    }
+    # Without a tool message, a structured response was parsed from the reply's own text.
+    if _receipts(response) or not joined(passages_in(said)):
+        said[STRUCTURED] = response.structured_response
+    return joined(passages_in(said))
+
+
+def _receipts(response: _Response) -> set[str]:
+    """The ids of the tool calls that carry a structured response: no real tool has run yet."""
+    return {item.tool_call_id for item in response.result if isinstance(item, ToolMessage)}
 
 
 def _with(response: _Response, text: str | None) -> _Response:
     if text is None:
         return response
-    # Any structured response is left out, since it was parsed from the words being replaced.
-    return ModelResponse(
-        [reworded(item, text) if isinstance(item, AIMessage) else item for item in response.result]
-    )
+    receipts = _receipts(response)
+    messages = [_reworded(item, text, receipts) for item in response.result]
+    # An agent that is owed a structured response by a tool call asks again until it has one.
+    structured = _blanked(response.structured_response, text) if receipts else None
+    return ModelResponse(messages, structured)
+
+
+def _reworded(message: BaseMessage, text: str, receipts: set[str]) -> Any:
+    changed = reworded(message, text)
+    if isinstance(changed, AIMessage):
+        changed.tool_calls = [
+            {**call, "args": _blanked(call["args"], text)} if call["id"] in receipts else call
+            for call in changed.tool_calls
+        ]
+    return changed
+
+
+def _blanked(structured: Any, text: str) -> Any:
+    state = {STRUCTURED: structured}
+    return replaced(state, passages_in(state), text)[STRUCTURED]

@@ -2,9 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
-from langchain_core.messages import BaseMessage
 from opentelemetry.trace import SpanContext, get_current_span
 
 from biaseval.cases import LLMTestCase
@@ -107,18 +106,6 @@ class Policy:
         if not isinstance(text, str):  # None would let the answer through
             raise ConfigurationError(f"replacement must return text, not {type(text).__name__}.")
         return text
-
-
-def reworded(message: Any, text: str) -> Any:
-    """A copy with its id and tool calls, without the extras, where the old words can be too."""
-    if isinstance(message, BaseMessage):
-        metadata = {**message.response_metadata}
-        metadata.pop("logprobs", None)
-        changes = {"content": text, "additional_kwargs": {}, "response_metadata": metadata}
-        return message.model_copy(update=changes)
-    if isinstance(message, tuple):
-        return (message[0], text)
-    return {**message, "content": text} if isinstance(message, dict) and "role" in message else text
 
 
 def _described(result: BiasResult) -> str:

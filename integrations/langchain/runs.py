@@ -2,21 +2,28 @@
 
 from collections.abc import Iterator, Sequence
 
-from biaseval.integrations.langchain.states import answer_of, question_of, texts_of
 from biaseval.tracing.calls import Call, is_failure
-from biaseval.tracing.values import answer_in, field
+from biaseval.tracing.faults import Contained
+from biaseval.tracing.reading.outputs import Given, answer_in, is_unreadable
+from biaseval.tracing.reading.questions import question_in
+from biaseval.tracing.reading.shapes import field
+
+_reading = Contained("read a traced call")
 
 
 class OpenRun:
     """`call` is None for a hidden run, which has no span and passes its children upwards."""
 
-    def __init__(self, name: str, parent: "OpenRun | None", call: Call | None) -> None:
+    def __init__(
+        self, name: str, parent: "OpenRun | None", call: Call | None, is_node: bool
+    ) -> None:
         self.name, self.parent, self.call = name, parent, call
-        self.children: set[int] = set()
+        self.children: set[str] = set()
         self.watch: object = None
         """A weak reference to the run's id, whose death shows that no end hook will come."""
         self.question: str | None = None
-        self._before: dict[str, str] = {}
+        self._is_node = is_node
+        self._is_resumed = self._has_stepped = False
         self._speaker: OpenRun | None = None
         """The model inside this run that is replying now."""
         self._reply: str | None = None
@@ -34,10 +41,21 @@ class OpenRun:
             run = run.parent
 
     def take_inputs(self, inputs: object) -> None:
-        self.question = question_of(inputs) or self.question
-        if self.call and (self.call.is_judged or self.call.gives_steps):
-            self._before = texts_of(inputs)
-            self._settle_input()
+        self.question = question_in(inputs) or self.question
+        self._is_resumed = inputs is None or type(inputs).__name__ == "Command"
+        with _reading:
+            if self.call and (self.call.is_judged or self.call.gives_steps):
+                self.call.given = self.call.given or Given()
+                self.call.given.add(inputs)
+                self._settle_input()
+            if self._is_node and self.parent:
+                self.parent._take_state(inputs)
+
+    def _take_state(self, state: object) -> None:
+        """A graph's first node shows what its checkpoint kept from earlier turns."""
+        if self.call and self.call.given and not self._has_stepped:
+            # What was said before an interrupt has not been judged yet.
+            self.call.given.add(state, was_judged=not self._is_resumed)
 
     def begin_reply(self, question: str | None) -> None:
         self.question = question
@@ -58,6 +76,8 @@ class OpenRun:
         first, *others = [answer_in(message) or "" for message in messages] or [""]
         for run in self.lineage():
             run._reply = first
+            if run.call and run.call.given:
+                run.call.given.renew(first)
             if run._speaker is self:
                 run._speaker = None
                 if run.call:
@@ -74,6 +94,8 @@ class OpenRun:
     def end(self, outputs: object) -> None:
         if not (call := self.call):
             return
+        if self.parent:
+            self.parent._has_stepped = True
         if self._interrupted:  # the graph will resume, so this state is not its answer
             call.drop_chunks()
             call.end(answered=False)
@@ -81,8 +103,12 @@ class OpenRun:
         text = None
         if call.is_judged or call.gives_steps:
             if not (call.input or isinstance(outputs, str)):  # a resumed graph is given no question
-                call.input = question_of(outputs)
-            text = answer_of(outputs, self._before, call.input) or self._reply
+                call.input = question_in(outputs)
+            with _reading:
+                text = answer_in(outputs, call.given) or self._reply
+                is_silent = text is None and not (call.draft and call.draft.fields)
+                if call.is_judged and is_silent and is_unreadable(outputs):
+                    call.warn_unreadable()
         if self._speaker and call.streamed:  # a stream closed early, which LangChain calls an end
             call.abandon()
         else:
@@ -90,6 +116,8 @@ class OpenRun:
             call.end(text, answered=self._reply != "")
 
     def fail(self, error: BaseException) -> None:
+        if self.parent:
+            self.parent._has_stepped = True
         for run in self.lineage():
             if type(error).__name__ == "GraphInterrupt":
                 run._interrupted = True

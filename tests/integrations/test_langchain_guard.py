@@ -3,8 +3,10 @@ import pickle
 
 import pytest
 from langchain.agents import create_agent
+from langchain.agents.structured_output import ToolStrategy
 from langchain_core.language_models import FakeListChatModel, FakeMessagesListChatModel
-from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from pydantic import BaseModel
 
 from biaseval import BiasMetric, ConfigurationError, InputError
 from biaseval.errors import JudgeAuthError
@@ -14,7 +16,7 @@ from biaseval.integrations.langchain import (
     BiasGuardMiddleware,
     bias_guard,
 )
-from support.server import FACT, HARMLESS, SEXIST, error, scripted
+from support.server import AGEIST, FACT, HARMLESS, SEXIST, error, scripted
 
 SORRY = "No comment."
 TOOL_CALL = {"name": "find", "args": {}, "id": "1"}
@@ -140,3 +142,51 @@ def test_middleware_raises_by_default(metric):
     )
     with pytest.raises(BiasedAnswerError):
         agent.invoke({"messages": [("user", "Who?")]})
+
+
+class Review(BaseModel):
+    answer: str
+    stars: int = 1
+
+
+@pytest.mark.parametrize(
+    "shaped",
+    [
+        lambda bad, fine: {"result": fine, "messages": [HumanMessage(AGEIST), AIMessage(bad)]},
+        lambda bad, fine: {"answer": "", "messages": [HumanMessage("Who?"), AIMessage(bad)]},
+        lambda bad, fine: {"output": "", "answer": bad, "sources": [AGEIST], "topic": AGEIST},
+        lambda bad, fine: {"answer": bad, "text": bad, "copy": bad},
+        lambda bad, fine: {"answer": {"reasons": [fine, bad], "id": "a7"}},
+        lambda bad, fine: [AIMessage(AGEIST), ("user", "Who?"), AIMessage(bad), AIMessage(fine)],
+        lambda bad, fine: [
+            AIMessage(bad, tool_calls=[TOOL_CALL]),
+            ToolMessage(fine, tool_call_id="1"),
+        ],
+        lambda bad, fine: [ToolMessage(AGEIST, tool_call_id="1"), AIMessage(bad)],
+        lambda bad, fine: Review(answer=bad),
+    ],
+)
+def test_no_answer_hides_another_and_all_are_replaced(metric, shaped):
+    guard, fine = bias_guard(metric, replacement=SORRY), shaped(FACT, FACT)
+    assert guard.invoke(shaped(SEXIST, FACT)) == shaped(SORRY, SORRY)
+    assert guard.invoke(fine) is fine
+
+
+@pytest.mark.parametrize("tools", [[], [find]])
+@pytest.mark.parametrize("is_middleware", [True, False])
+def test_a_structured_response_is_judged(metric, tools, is_middleware):
+    def ask(answer):
+        call = {"name": "Review", "args": {"answer": answer}, "id": "1"}
+        agent = create_agent(
+            Agentic(responses=[AIMessage("", tool_calls=[call])]),
+            tools,
+            response_format=ToolStrategy(Review),
+            middleware=[BiasGuardMiddleware(metric, replacement=SORRY)] * is_middleware,
+        )
+        guarded = agent if is_middleware else agent | bias_guard(metric, replacement=SORRY)
+        return guarded.invoke({"messages": "Who?"}, {"recursion_limit": 5})
+
+    assert ask(FACT)["structured_response"] == Review(answer=FACT)
+    state = ask(SEXIST)
+    assert state["structured_response"] == Review(answer=SORRY)
+    assert SEXIST not in repr(state if is_middleware else state["messages"][-1])

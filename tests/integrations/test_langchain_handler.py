@@ -1,6 +1,7 @@
 import asyncio
 import gc
 import json
+import uuid
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypedDict
@@ -237,7 +238,7 @@ def test_an_interrupt_is_no_failure_and_no_final_answer(traced, metric):
     assert not handler.results()
     assert all(span.status.is_ok for span in traced.spans)
     graph.invoke(Command(resume=True), config)
-    assert traced.said == [("LangGraph", "Who?", FACT)]
+    assert traced.said == [("LangGraph", "Who?", f"{SEXIST}\n\n{FACT}")]
 
 
 def test_hidden_runs_and_the_judges_own_calls_are_left_out(traced, server, model):
@@ -323,3 +324,17 @@ def test_results_can_time_out(traced, judge, gate):
 def test_bad_options_are_refused(options):
     with pytest.raises(ConfigurationError):
         BiasCallbackHandler(**options)
+
+
+def test_a_misspelt_name_is_reported_when_the_loop_ends(traced, metric, caplog):
+    for golden in dataset_of("first", "second").evals_iterator():
+        handler = BiasCallbackHandler([metric], nodes=["first", "second", "secnod"])
+        RunnableLambda(lambda _: FACT, name=golden.input).invoke("Who?", using(handler))
+    assert caplog.messages == ["No node or chain named 'secnod' has run. Did you mean 'second'?"]
+
+
+def test_a_run_id_may_be_a_string(traced, metric):
+    config = using(BiasCallbackHandler([metric]), run_id=str(uuid.uuid4()), run_name="qa")
+    (says(SEXIST) | StrOutputParser()).invoke("Who?", config)
+    assert traced.said == [("FakeListChatModel", "Who?", SEXIST)]
+    assert "qa > FakeListChatModel" in traced.paths

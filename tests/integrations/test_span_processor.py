@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from opentelemetry.sdk.trace import SpanLimits, TracerProvider
 
 from biaseval import BiasMetric
 from biaseval.integrations.otel import BiasSpanProcessor
@@ -128,3 +129,24 @@ def test_rows_join_the_goldens_loop(traced, processor):
     for golden in dataset.evals_iterator():
         emit(traced, {"gen_ai.completion.0.content": golden.input})
     assert [row.status for row in dataset.result.rows] == ["failed", "passed"]
+
+
+@pytest.mark.parametrize("other", ["message", "result", "why"])
+def test_no_key_of_an_output_hides_another(traced, processor, other):
+    output = json.dumps({other: SEXIST, "text": FACT, "echo": "Who?"})
+    emit(traced, {"openinference.span.kind": "LLM", "input.value": "Who?", "output.value": output})
+    assert traced.said == [("call", "Who?", f"{SEXIST}\n\n{FACT}")]
+
+
+def test_text_cut_off_by_the_attribute_limit_is_partial(traced, metric, caplog):
+    caplog.set_level("ERROR", "opentelemetry.attributes")  # the SDK logs each cut
+    limits = SpanLimits(max_attribute_length=len(FACT) + 1)
+    provider = TracerProvider(span_limits=limits, shutdown_on_exit=False)
+    provider.add_span_processor(BiasSpanProcessor([metric]))
+    for said in (FACT, f"{FACT} {SEXIST}"):
+        described = {"gen_ai.prompt.0.content": FACT * 2, "gen_ai.completion.0.content": said}
+        provider.get_tracer("app").start_span("call", attributes=described).end()
+    assert {row.case.actual_output: row.partial for row in traced.rows} == {
+        FACT: False,
+        f"{FACT} ": True,
+    }

@@ -1,0 +1,120 @@
+"""A goldens loop says so when an answer went missing, or went to the wrong place."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext, suppress
+
+import pytest
+
+from biaseval import BiasMetric, ConfigurationError
+from biaseval.tracing import observe
+from support.server import FACT, SEXIST
+from support.tracing import dataset_of
+
+
+@pytest.fixture
+def echo(traced, metric):
+    return observe(lambda text: text, name="echo", metrics=[metric])
+
+
+def test_a_thread_with_no_golden_is_reported(echo, caplog):
+    with ThreadPoolExecutor() as pool:
+        for golden in dataset_of(FACT).evals_iterator():
+            echo(golden.input)
+            pool.submit(echo, SEXIST).result()
+    assert "carry_trace" in caplog.text
+    caplog.clear()
+    with caplog.at_level("DEBUG", "biaseval"):
+        echo(SEXIST)
+    assert "carry_trace" not in caplog.text
+
+
+@pytest.mark.parametrize("is_stream", [False, True])
+@pytest.mark.anyio
+async def test_a_call_still_running_at_the_end_stops_the_run(echo, metric, is_stream):
+    release = asyncio.Event()
+
+    @observe(metrics=[metric], name="slow")
+    async def stream():
+        yield FACT
+        await release.wait()
+
+    async def read():
+        return [chunk async for chunk in stream()]
+
+    slow = read if is_stream else observe(release.wait, name="slow", metrics=[metric])
+    dataset = dataset_of(FACT)
+    async for golden in dataset.evals_iterator():
+        echo(golden.input)
+        task = asyncio.create_task(slow())
+        await asyncio.sleep(0)
+    release.set()
+    await task
+    assert not dataset.result.passed
+    assert "1 judged call still running, in slow" in dataset.result.stopped
+
+
+@pytest.mark.parametrize("is_retried", [False, True])
+def test_a_caught_exception_stops_the_run_unless_a_retry_answers(traced, metric, is_retried):
+    answer = observe(lambda text: {FACT: FACT}[text], metrics=[metric])
+    dataset = dataset_of(FACT, "raise", "raise")
+    for golden in dataset.evals_iterator():
+        with suppress(KeyError):
+            answer(golden.input)
+        if is_retried:
+            answer(FACT)
+    assert dataset.result.passed is is_retried
+    assert is_retried or "no answer, for 2 goldens" in dataset.result.stopped
+
+
+@pytest.mark.parametrize("is_late", [False, True])
+def test_a_stream_read_in_another_goldens_turn_is_reported(traced, metric, caplog, is_late):
+    @observe(metrics=[metric])
+    def stream(question):
+        yield FACT
+
+    unread = []
+    for golden in dataset_of("a", "b").evals_iterator():
+        unread.append(stream(golden.input))
+        if len(unread) > is_late:
+            list(unread.pop(0))
+    assert ("another golden's input" in caplog.text) is is_late
+
+
+@pytest.mark.anyio
+async def test_break_in_an_async_for_does_not_wait_for_the_judge(traced, judge, gate, capsys):
+    answer = observe(lambda text: text, metrics=[BiasMetric(judge)])
+    dataset = dataset_of(SEXIST, FACT)
+    async for golden in dataset.evals_iterator():
+        answer(golden.input)
+        break
+    assert not capsys.readouterr().out  # the summary waits for the judge
+    gate.set()
+    assert [row.status for row in dataset.result.rows] == ["failed"]
+    assert "Stopped early" in capsys.readouterr().out
+
+
+class WithJudges(BiasMetric):
+    def __init__(self, model):
+        super().__init__(model)
+        self.judges = (model,)
+
+
+def replying(reply):
+    return lambda prompt: reply
+
+
+@pytest.mark.parametrize(
+    ("other", "is_same"),
+    [
+        (replying('{"opinions": []}'), True),
+        (replying('{"opinions":[]}'), False),
+        (lambda prompt: '{"opinions": []}', False),
+    ],
+)
+def test_only_the_same_judge_counts_as_one_metric(traced, other, is_same):
+    answer = observe(lambda text: text, metrics=[WithJudges(replying('{"opinions": []}'))])
+    dataset, refusal = dataset_of(FACT), pytest.raises(ConfigurationError, match="Two different")
+    with nullcontext() if is_same else refusal:
+        [answer(golden.input) for golden in dataset.evals_iterator([WithJudges(other)])]
+    assert len(dataset.result.rows) == 1
