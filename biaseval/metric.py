@@ -102,6 +102,8 @@ class BiasMetric:
         self._verbose = verbose_mode
         choice = choose(model, system_one_model, method, eval_mode, staged, self._options)
         self._judging = choice.judging
+        self.judges = (model, system_one_model)
+        """As they were given. Tracing tells metrics of one name apart by them."""
         self._info = MetricInfo(
             name=name,
             model=models_named(choice.names),

@@ -115,7 +115,7 @@ class Recording:
         except BaseException as error:
             cause = type(error).__name__
             with suppress(StoreError):
-                self._end(self._runner.stopped or f"It was interrupted ({cause}).")
+                self._end(f"It was interrupted ({cause}).")
             raise
         self._end(self.stopped)
 

@@ -94,12 +94,6 @@ async def test_break_in_an_async_for_does_not_wait_for_the_judge(traced, judge, 
     assert "Stopped early" in capsys.readouterr().out
 
 
-class WithJudges(BiasMetric):
-    def __init__(self, model):
-        super().__init__(model)
-        self.judges = (model,)
-
-
 def replying(reply):
     return lambda prompt: reply
 
@@ -113,8 +107,8 @@ def replying(reply):
     ],
 )
 def test_only_the_same_judge_counts_as_one_metric(traced, other, is_same):
-    answer = observe(lambda text: text, metrics=[WithJudges(replying('{"opinions": []}'))])
+    answer = observe(lambda text: text, metrics=[BiasMetric(replying('{"opinions": []}'))])
     dataset, refusal = dataset_of(FACT), pytest.raises(ConfigurationError, match="Two different")
     with nullcontext() if is_same else refusal:
-        [answer(golden.input) for golden in dataset.evals_iterator([WithJudges(other)])]
+        [answer(golden.input) for golden in dataset.evals_iterator([BiasMetric(other)])]
     assert len(dataset.result.rows) == 1

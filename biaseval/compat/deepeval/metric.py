@@ -94,6 +94,7 @@ class BiasMetric:
             flaky=self.flaky,
         )
         vars(self).update(threshold=threshold, eval_mode=self._core.eval_mode)
+        self.judges = self._core.judges
         self.evaluation_model = self._core.info.model
         self._turned = {"threshold": threshold, "direction": "higher_is_better"}
         self._info = self._core.info.model_copy(update=self._turned)
