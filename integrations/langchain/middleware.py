@@ -1,7 +1,7 @@
 """`BiasGuardMiddleware`: the guard, for agents made with `create_agent`."""
 
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
@@ -18,10 +18,15 @@ try:
 except ModuleNotFoundError as error:
     raise ImportError("BiasGuardMiddleware needs LangChain: pip install langchain") from error
 
-_Response = ModelResponse[Any]
+if TYPE_CHECKING:
+    _Middleware = AgentMiddleware[Any, Any, Any]
+    _Request = ModelRequest[Any]
+    _Response = ModelResponse[Any]
+else:  # their type parameters differ between releases of LangChain 1
+    _Middleware, _Request, _Response = AgentMiddleware, ModelRequest, ModelResponse
 
 
-class BiasGuardMiddleware(AgentMiddleware[Any, Any, Any]):
+class BiasGuardMiddleware(_Middleware):
     """Judges each of an agent's replies before it enters the state. Options are `bias_guard`'s.
 
     >>> from langchain.agents import create_agent
@@ -51,7 +56,7 @@ class BiasGuardMiddleware(AgentMiddleware[Any, Any, Any]):
         return f"bias_guard_{self._policy.metric.info.name}"  # an agent refuses two of one name
 
     def wrap_model_call(
-        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], _Response]
+        self, request: _Request, handler: Callable[[_Request], _Response]
     ) -> _Response:
         response = handler(request)
         if not (text := _reply(response)):
@@ -61,8 +66,8 @@ class BiasGuardMiddleware(AgentMiddleware[Any, Any, Any]):
 
     async def awrap_model_call(
         self,
-        request: ModelRequest[Any],
-        handler: Callable[[ModelRequest[Any]], Awaitable[_Response]],
+        request: _Request,
+        handler: Callable[[_Request], Awaitable[_Response]],
     ) -> _Response:
         response = await handler(request)
         if not (text := _reply(response)):
