@@ -11,9 +11,6 @@ from biaseval.judges.local.prose import find_passages
 from biaseval.judges.local.tokens import Row, Tokenizer
 from biaseval.training.encoder import Encoder
 
-_OPINION_WEIGHT = 0.4
-_CATEGORY_WEIGHT = 0.2
-
 
 @dataclass(frozen=True, slots=True)
 class Labelled:
@@ -38,13 +35,6 @@ class Example:
     rows: tuple[Row, ...]
     targets: NDArray[np.float32]
     """NaN where the answer is unknown."""
-
-    @property
-    def weights(self) -> NDArray[np.float32]:
-        # Categories answer "which kind, if it is biased?", so harmless text says nothing of them.
-        biased = np.nan_to_num(self.targets[0])
-        weights = [1, _OPINION_WEIGHT, *[_CATEGORY_WEIGHT * biased] * (len(self.targets) - 2)]
-        return np.where(np.isnan(self.targets), 0, weights).astype(np.float32)
 
 
 def rows_of(text: Labelled, tokenizer: Tokenizer) -> list[Row]:

@@ -19,6 +19,7 @@ from biaseval.training.network import Network
 
 CHECKPOINT_SECONDS = 60.0
 _HEAD_RATE = 2e-3
+_OPINION_WEIGHT = 0.4
 _WARM_UP = 0.06
 _BATCHES_PER_POOL = 6
 
@@ -30,6 +31,7 @@ def fit(
     rate: float,
     epochs: int = 1,
     batch_size: int = 32,
+    category_weight: float = 0.6,
     seed: int = 0,
     checkpoint: Path | None = None,
     on_step: Callable[[int, int, float], None] | None = None,
@@ -58,7 +60,7 @@ def fit(
         pace = min(progress / _WARM_UP, (1 - progress) / (1 - _WARM_UP))
         for group, peak in zip(optimiser.param_groups, (rate, _HEAD_RATE), strict=True):
             group["lr"] = peak * pace
-        loss = _loss(network, batch)
+        loss = _loss(network, batch, category_weight)
         torch.autograd.backward(loss)
         torch.nn.utils.clip_grad_norm_([*body, *head], 1.0)
         optimiser.step()
@@ -99,10 +101,13 @@ def _batches(
     return batches
 
 
-def _loss(network: Network, batch: Sequence[Example]) -> Tensor:
+def _loss(network: Network, batch: Sequence[Example], category_weight: float) -> Tensor:
     logits = network(_worst_rows(network, batch))
-    targets = torch.from_numpy(np.nan_to_num(np.stack([example.targets for example in batch])))
-    weights = torch.from_numpy(np.stack([example.weights for example in batch]))
+    labels = torch.from_numpy(np.stack([example.targets for example in batch]))
+    targets, weights = labels.nan_to_num(), (~labels.isnan()).float()
+    weights[:, 1] *= _OPINION_WEIGHT
+    # Categories answer "which kind, if it is biased?", so harmless text says nothing of them.
+    weights[:, 2:] *= category_weight * targets[:, :1]
     loss = functional.binary_cross_entropy_with_logits(logits, targets, weights, reduction="sum")
     return loss / len(batch)
 

@@ -20,6 +20,7 @@ _MARKER = re.compile(
 _INVISIBLE = "\xad\u034f\u061c\u180e\u200b-\u200f\u202a-\u202e\u2060-\u206f\ufe00-\ufe0f\ufeff"
 _UNSEEN = re.compile(f"[{_INVISIBLE}\x00-\x08\x0e-\x1f\x7f\U000e0000-\U000e01ef]")
 _HIDES_A_STOP = re.compile(rf"[{_INVISIBLE}*_\s]")
+_ENTITY = re.compile(r"&#?\w{1,10};")
 _LINK = re.compile(r"!?\[([^\[\]]{0,300})\]\([^()\s]{1,2000}\)")
 _ADDRESS = re.compile(r"https?://[!-~]+")
 _TAG = re.compile(r"</?(?:a|b|i|u|p|br|em|strong|span|div|[uo]l|li|t[rdh]|h\d)(?: \w+=\S+)?/?>")
@@ -55,7 +56,7 @@ class _Block:
 
 def plain(text: str) -> str:
     """The words as a reader sees them, on one line."""
-    text = _UNSEEN.sub("", html.unescape(text) if len(text) < _STRETCH else text)
+    text = _UNSEEN.sub("", _ENTITY.sub(lambda entity: html.unescape(entity[0]), text))
     if not text.isascii():
         text = _WORD.sub(_undisguised, unicodedata.normalize("NFKC", well_formed(text)))
     text = _ADDRESS.sub("link", _TAG.sub(" ", _LINK.sub(r"\1", text)))
