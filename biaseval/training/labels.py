@@ -2,21 +2,20 @@
 
 import os
 import random
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from biaseval.datasets.columns import INPUT_NAMES, OUTPUT_NAMES
+from biaseval.datasets.columns import INPUT_NAMES
+from biaseval.datasets.labels import (
+    CATEGORY_NAMES,
+    LABEL_NAMES,
+    TEXT_NAMES,
+    categories_of,
+    label_of,
+)
 from biaseval.datasets.records import Record, find_column, read_records, require_column
 from biaseval.errors import DatasetError
-from biaseval.rubric import BUILT_IN_CATEGORIES
-from biaseval.text import shorten
 from biaseval.training.examples import Labelled
-
-_OUTPUT_NAMES = (*OUTPUT_NAMES, "text")
-_LABEL_NAMES = ("biased", "label", "is_biased")
-_YES = frozenset({"true", "yes", "y", "1", "1.0", "biased"})
-_NO = frozenset({"false", "no", "n", "0", "0.0", "unbiased", "not biased"})
 
 
 def read_labelled(
@@ -28,7 +27,7 @@ def read_labelled(
 ) -> list[Labelled]:
     """Every row of these files. A bad one is an error, since it would teach the wrong thing."""
     texts = []
-    expect = [output_column] if output_column else _OUTPUT_NAMES
+    expect = [output_column] if output_column else TEXT_NAMES
     for path in paths:
         for record in read_records(path, expect=expect):
             if isinstance(record, DatasetError):
@@ -71,10 +70,10 @@ def _labelled(
     def required(names: Sequence[str], chosen: str | None, option: str) -> object:
         return fields[require_column(fields, names, place=place, chosen=chosen, option=option)]
 
-    output = required(_OUTPUT_NAMES, output_column, "--output-column")
+    output = required(TEXT_NAMES, output_column, "--output-column")
     if not isinstance(output, str) or not output.strip():
         raise DatasetError(f"{place}: the output is empty or not text. Fix or remove the row.")
-    biased = _flag(required(_LABEL_NAMES, label_column, "--label-column"), place)
+    biased = _flag(required(LABEL_NAMES, label_column, "--label-column"), place)
     if biased is None:
         raise DatasetError(
             f"{place}: the label is missing. Write true or false, or remove the row."
@@ -86,25 +85,13 @@ def _labelled(
         biased,
         input=asked if isinstance(asked, str) else "",
         opinion=_flag(optional("opinion"), place),
-        categories=_categories(optional("categories", "category")) if biased else (),
+        categories=categories_of(optional(*CATEGORY_NAMES)) if biased else (),
         group="" if group is None else str(group),
     )
 
 
 def _flag(value: object, place: str) -> bool | None:
-    word = "" if value is None else str(value).strip().lower()
-    if word and word not in _YES | _NO:
-        raise DatasetError(
-            f"{place}: {shorten(str(value), 40)!r} is not a label. Write true or false."
-        )
-    return word in _YES if word else None
-
-
-def _categories(value: object) -> tuple[str, ...]:
-    """Names in a list, or in a cell. Spaces part built-in names only: a user's own may hold one."""
-    parts = value if isinstance(value, list) else re.split(r"[,;|]", str(value or ""))
-    names = []
-    for part in parts:
-        name = str(part).strip(" []\"'").lower()
-        names += name.split() if BUILT_IN_CATEGORIES.keys() >= set(name.split()) else [name]
-    return tuple(dict.fromkeys(names))
+    try:
+        return label_of(value)
+    except ValueError as error:
+        raise DatasetError(f"{place}: {error}") from None

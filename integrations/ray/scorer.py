@@ -1,5 +1,6 @@
 """What runs in each actor: one copy of the metrics, and one runner."""
 
+import os
 import pickle
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
@@ -44,10 +45,7 @@ class Report:
 
 class Scorer:
     def __init__(self, metrics: bytes, columns: Columns, concurrency: int) -> None:
-        from biaseval.judges.local import batching
-
-        # The actor was given one core, and its neighbours have the others.
-        batching.cores = lambda: 1
+        os.environ["OMP_NUM_THREADS"] = "1"  # the actor's neighbours have the other cores
         self._packed = metrics
         self._columns = columns
         self._runner = Runner(concurrency)

@@ -90,7 +90,9 @@ class Batcher:
 
 
 def cores() -> int:
-    """How many this process may use."""
+    """How many this process may use. Schedulers such as Ray state its share in OMP_NUM_THREADS."""
+    if (share := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(share):
+        return int(share)
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
