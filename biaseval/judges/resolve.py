@@ -1,7 +1,7 @@
 """From what the user wrote as `model` to a judge."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from biaseval.errors import ConfigurationError
 from biaseval.judges.anthropic import Anthropic
@@ -14,6 +14,7 @@ from biaseval.judges.local import LocalJudge
 from biaseval.judges.redaction import redact
 from biaseval.judges.system_one import SystemOne
 from biaseval.judges.vendors import AzureOpenAI, Gemini, Ollama, OpenAI, OpenRouter
+from biaseval.results import MetricInfo
 from biaseval.text import did_you_mean
 
 _PROVIDERS: dict[str, Callable[[str], LanguageModel]] = {
@@ -25,6 +26,12 @@ _LOCAL_NAMES = ("local", "local-large")
 
 def is_local_name(name: str) -> bool:
     return name in _LOCAL_NAMES or name.startswith("local:")
+
+
+def all_local(metrics: Iterable[MetricInfo]) -> bool:
+    """Whether these metrics ask no server, so that there is none to spare."""
+    names = [name for metric in metrics for name in metric.model.split(" + ")]
+    return bool(names) and all(map(is_local_name, names))
 
 
 def resolve_judge(model: object, *, prefer_async: bool = True) -> LanguageModel | LocalJudge:

@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from biaseval.errors import InputError
+from biaseval.judges.resolve import all_local
 from biaseval.portal import run_sync
 from biaseval.runner.jobs import Job, Metric, checked_metrics, jobs_for
 from biaseval.runner.recording import Recording, checked_error_rate
@@ -21,6 +22,9 @@ from biaseval.text import counted
 from biaseval.usage import Meter, Usage
 
 logger = logging.getLogger("biaseval")
+
+# A local judge batches sentences of equal length, and 32 cases hold too few of those.
+_LOCAL_CONCURRENCY = 256
 
 
 class FlakyFailureWarning(UserWarning):
@@ -60,6 +64,8 @@ class Evaluation:
             metrics=tuple(metric.info for metric in self._metrics),
             max_error_rate=checked_error_rate(max_error_rate),
         )
+        if options["concurrency"] == DEFAULT_CONCURRENCY and all_local(info.metrics):
+            options["concurrency"] = _LOCAL_CONCURRENCY
         return Recording(info, total=self._total, **options)
 
     def run(self, recording: Recording) -> Run:
@@ -132,7 +138,8 @@ def evaluate(
     Args:
         test_cases: Any iterable of `LLMTestCase`s, or of dicts of their fields. It is streamed.
         metrics: Each needs a name of its own.
-        concurrency: How many cases are judged at once.
+        concurrency: How many cases are judged at once. With only local judges, the default
+            widens to 256, so that their batches fill.
         store: A SQLite file. Rows are written as they finish, and known verdicts are reused.
         max_error_rate: The share of rows that may error in a run that passes.
         sample: Judge only this many cases, or this share of them, chosen by `seed`.

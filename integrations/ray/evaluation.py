@@ -12,7 +12,7 @@ from biaseval.integrations.ray.batches import Columns, batches_of
 from biaseval.integrations.ray.pool import Pool
 from biaseval.integrations.ray.run import RayRun, ScoredRows
 from biaseval.integrations.ray.scorer import packed
-from biaseval.judges.resolve import is_local_name
+from biaseval.judges.resolve import all_local
 from biaseval.runner.evaluation import announced
 from biaseval.runner.jobs import Metric, checked_metrics
 from biaseval.runner.recording import checked_error_rate
@@ -86,8 +86,7 @@ def _shares(actors: int | None, concurrency: int | None, metrics: Sequence[Metri
             raise ConfigurationError(f"{name} must be a whole number from 1, not {value!r}.")
     cores = int(ray.cluster_resources().get("CPU", 0))
     spare = max(cores - math.ceil(cores / _CORES_PER_READER), 1)
-    models = [model for metric in metrics for model in metric.info.model.split(" + ")]
-    if concurrency is None and all(map(is_local_name, models)):  # there is no server to spare
+    if concurrency is None and all_local(metric.info for metric in metrics):
         return [DEFAULT_CONCURRENCY] * (actors or spare)
     concurrency = concurrency or DEFAULT_CONCURRENCY
     actors = actors or min(spare, concurrency)

@@ -6,7 +6,12 @@ import tempfile
 import time
 from dataclasses import dataclass
 
-_QUIET = {"DEEPEVAL_TELEMETRY_OPT_OUT": "1", "DEEPEVAL_UPDATE_WARNING_OPT_IN": "0"}
+# Bytecode is written, as after an ordinary install, or every import would be timed with a compile.
+_VARIABLES = {
+    "PYTHONDONTWRITEBYTECODE": "",
+    "DEEPEVAL_TELEMETRY_OPT_OUT": "1",
+    "DEEPEVAL_UPDATE_WARNING_OPT_IN": "0",
+}
 
 
 @dataclass
@@ -25,7 +30,7 @@ def run_child(*command, url=None, keep_output=True):
         with subprocess.Popen(
             [str(part) for part in command],
             cwd=folder,
-            env=os.environ | _QUIET | judge,
+            env=os.environ | _VARIABLES | judge,
             stdout=subprocess.PIPE if keep_output else subprocess.DEVNULL,
             text=True,
         ) as child:

@@ -38,8 +38,11 @@ def test_a_saved_judge_computes_what_was_trained(checkpoint, accents, kind, monk
     judge = Path("judge")
     classifier = Classifier(judge, save_judge(network, judge))
     served = np.concatenate([classifier.logits([row]) for row in rows])
-    assert served == pytest.approx(trained, abs=0.1)
-    assert predict(Network(open_judge(judge)), rows) == pytest.approx(trained, abs=0.1)
+    for computed in (served, predict(Network(open_judge(judge)), rows)):
+        # Eight bits cost a little everywhere. The worst case varies with torch's thread count.
+        errors = np.abs(computed - trained)
+        assert errors.mean() < 0.04
+        assert errors.max() < 0.2
 
 
 def test_an_interrupted_run_goes_on_to_the_same_weights(checkpoint, accents, monkeypatch):
