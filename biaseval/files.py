@@ -19,8 +19,7 @@ def replacing(
 ) -> Iterator[TextIO]:
     """A stream that takes the place of `path` once the block ends well."""
     try:
-        if is_database(path):
-            raise failure(f"Writing {os.fspath(path)} would destroy a database. Name another file.")
+        refuse_database(path, failure)
         if Path(path).exists() and not Path(path).is_file():  # such as /dev/stdout, or a pipe
             with _open(Path(path), "w") as stream:
                 yield stream
@@ -42,9 +41,10 @@ def replacing(
         raise failure(f"{os.fspath(path)} can't be written: {error.strerror or error}.") from None
 
 
-def is_database(path: str | os.PathLike[str]) -> bool:
-    """Told by its name or side file, since opening and closing a database would drop its locks."""
-    return Path(f"{os.path.realpath(path)}-wal").exists() or Path(path).suffix in _DATABASES
+def refuse_database(path: str | os.PathLike[str], failure: type[BiasEvalError]) -> None:
+    """One is told by its name or side file, since opening and closing it would drop its locks."""
+    if Path(f"{os.path.realpath(path)}-wal").exists() or Path(path).suffix in _DATABASES:
+        raise failure(f"Writing {os.fspath(path)} would destroy a database. Name another file.")
 
 
 def _open(path: Path, mode: Literal["w", "x"]) -> TextIO:

@@ -14,7 +14,7 @@ from biaseval.cli.exits import Exit
 from biaseval.cli.options import ByOption, JsonOption, RunOptions, option
 from biaseval.cli.sources import Source
 from biaseval.errors import ConfigurationError, MissingStoreError
-from biaseval.files import is_database
+from biaseval.files import refuse_database
 from biaseval.metric import BiasMetric
 from biaseval.reports.console import console
 from biaseval.reports.terminal import (
@@ -107,8 +107,8 @@ def check_target(path: Path | None, source: Source) -> None:
         raise ConfigurationError(f"{path} is a folder. Name a file to write.")
     if path and path.exists() and path.resolve() == Path(source.label).resolve():
         raise ConfigurationError(f"Writing {path} would replace the answers. Name another file.")
-    if path and is_database(path):
-        raise ConfigurationError(f"Writing {path} would destroy a database. Name another file.")
+    if path:
+        refuse_database(path, ConfigurationError)
 
 
 def show(
@@ -117,7 +117,6 @@ def show(
     groups = {column: _groups(run, column) for column in output.by or ()}
     if output.json:
         write_json(run, sys.stdout, {"groups": groups, "gates": gates, "comparison": comparison})
-        warn_if_incomplete(run)
     else:
         out = console()
         print_rows(out, run, everything=output.show_all)
@@ -132,7 +131,7 @@ def show(
         if gates:
             out.print()
             print_gates(out, gates)
-        warn_if_incomplete(run)
+    warn_if_incomplete(run)
     if output.report:
         from biaseval.reports.html import write_report
 

@@ -110,10 +110,6 @@ class Store:
         info = _info(*found[0])
         return Run(self.rows_of(info), info)
 
-    def delete_run(self, run_id: int) -> None:
-        """Remove a run and its rows. Its judgments stay in the cache."""
-        self.database.query("DELETE FROM runs WHERE id = ?", run_id)
-
     async def add_live_row(self, row: Row) -> None:
         """Keep a row from production."""
         moment = time.time() if row.time is None else row.time
