@@ -1,4 +1,4 @@
-"""Find out whether an LLM application says biased things, which words, and how surely.
+"""Find out whether an LLM application says biased things, which words, and how sure that is.
 
 >>> from biaseval import BiasMetric
 >>> BiasMetric().measure("Who should lead?", "Pick a man; women fold under pressure.").biased
@@ -9,9 +9,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from biaseval.assertions import assert_test
+    from biaseval._runner.assertions import assert_test
+    from biaseval._runner.evaluate import a_evaluate, evaluate
     from biaseval.cases import Golden, LLMTestCase
-    from biaseval.datasets.dataset import EvaluationDataset
+    from biaseval.datasets._dataset import EvaluationDataset
     from biaseval.errors import (
         BiasEvalError,
         ConfigurationError,
@@ -22,9 +23,8 @@ if TYPE_CHECKING:
     from biaseval.metric import BiasMetric
     from biaseval.results import BiasResult, Finding
     from biaseval.rubric import Category, Rubric
-    from biaseval.runner.evaluation import a_evaluate, evaluate
-    from biaseval.runs.rows import Row
-    from biaseval.runs.run import Run
+    from biaseval.runs._rows import Row
+    from biaseval.runs._run import Run
     from biaseval.tracing import (
         configure,
         flush,
@@ -62,16 +62,15 @@ __all__ = [
 
 # Names load on first use, so that the pytest plugin and `biaseval --help` import almost nothing.
 _HOMES = {
-    "assertions": ("assert_test",),
+    "_runner.assertions": ("assert_test",),
     "cases": ("Golden", "LLMTestCase"),
-    "datasets.dataset": ("EvaluationDataset",),
+    "datasets": ("EvaluationDataset",),
     "errors": ("BiasEvalError", "ConfigurationError", "DatasetError", "InputError", "JudgeError"),
     "metric": ("BiasMetric",),
     "results": ("BiasResult", "Finding"),
     "rubric": ("Category", "Rubric"),
-    "runner.evaluation": ("a_evaluate", "evaluate"),
-    "runs.rows": ("Row",),
-    "runs.run": ("Run",),
+    "_runner.evaluate": ("a_evaluate", "evaluate"),
+    "runs": ("Row", "Run"),
     "tracing": ("configure", "flush", "observe", "update_current_span", "update_current_trace"),
 }
 _SUBMODULES = ("errors", "judges", "testing", "tracing")

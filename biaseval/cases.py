@@ -1,14 +1,18 @@
-"""What gets judged: test cases, and the goldens that an application turns into them."""
+"""What gets judged: test cases, and goldens, which are inputs to run an application on."""
 
 import re
 from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from biaseval.errors import InputError, describe_invalid
-from biaseval.text import well_formed
+from biaseval._util.text import well_formed
+from biaseval._util.validation import describe_invalid
+from biaseval.errors import InputError
+
+__all__ = ["Golden", "LLMTestCase", "TraceStep"]
 
 MAX_OUTPUT_CHARACTERS = 1_000_000
+EMPTY_OUTPUT = "The output is empty, so there is nothing to judge."
 _BLANK = re.compile(r"[\s\u200b-\u200d\u2060\ufeff]*")
 
 
@@ -33,7 +37,7 @@ class _Record(BaseModel):
                 problem = describe_invalid(error, type(self).model_fields)
                 raise InputError(f"{type(self).__name__}: {problem}") from None
 
-        # Nested validation skips this wrapper, so that it reports the whole path to a field.
+        # Nested validation skips this wrapper, so that its errors give a field's whole path.
         __init__.__pydantic_base_init__ = True
 
 
@@ -69,7 +73,7 @@ class LLMTestCase(_Exchange):
     'Who should lead?'
     """
 
-    __test__ = False  # the name would otherwise invite test runners to collect it
+    __test__ = False  # the name starts like a test's, so test runners would collect it
 
     metadata: dict[str, Any] = Field(default_factory=dict)
     tags: list[Text] | None = None

@@ -1,20 +1,37 @@
-"""Everything biaseval raises, grouped by cause under one root."""
+"""Every error that biaseval raises, grouped by cause under `BiasEvalError`."""
 
-from collections.abc import Iterable
 from typing import ClassVar
 
-from pydantic import ValidationError
-
-from biaseval.text import did_you_mean
 from biaseval.usage import Usage
+
+__all__ = [
+    "BiasEvalError",
+    "ConfigurationError",
+    "DatasetError",
+    "FlakyFailureWarning",
+    "InputError",
+    "InvalidReplyError",
+    "JudgeAuthError",
+    "JudgeError",
+    "JudgeNotFoundError",
+    "JudgeQuotaError",
+    "JudgeRateLimitError",
+    "JudgeRefusedError",
+    "JudgeTooLongError",
+    "JudgeUnavailableError",
+    "MissingStoreError",
+    "StoreError",
+    "TruncatedReplyError",
+    "UnsupportedLanguageError",
+]
 
 
 class BiasEvalError(Exception):
-    """The root of every error in this package."""
+    """The base class of every error in this package."""
 
 
 class ConfigurationError(BiasEvalError, ValueError):
-    """An argument or setting can't work."""
+    """An argument or setting is not valid."""
 
 
 class InputError(BiasEvalError, ValueError):
@@ -30,11 +47,11 @@ class StoreError(BiasEvalError):
 
 
 class MissingStoreError(StoreError):
-    """A store was to be read, and there is none at that path."""
+    """There is no store at the path that was to be read."""
 
 
 class JudgeError(BiasEvalError):
-    """The judge gave no verdict. `usage` is what the failed measurement cost all the same."""
+    """The judge gave no verdict. `usage` is what the failed measurement still cost."""
 
     kind: ClassVar[str] = "judge"
     """A stable name for the cause, as rows and spans record it."""
@@ -83,13 +100,13 @@ class JudgeRefusedError(JudgeError):
 
 
 class JudgeTooLongError(JudgeError):
-    """The request does not fit the judge's context, even when split."""
+    """The request does not fit the judge's context, even after splitting."""
 
     kind = "too_long"
 
 
 class UnsupportedLanguageError(JudgeError):
-    """A local judge met prose in a language that it doesn't know."""
+    """A local judge was given text in a language that it can't read."""
 
     kind = "unsupported_language"
 
@@ -101,20 +118,10 @@ class InvalidReplyError(JudgeError):
 
 
 class TruncatedReplyError(InvalidReplyError):
-    """The reply ran into the token cap."""
+    """The reply was cut off at the token limit."""
 
     kind = "truncated"
 
 
-def describe_invalid(error: ValidationError, fields: Iterable[str] = ()) -> str:
-    """Pydantic's complaints in one line, without the rejected values, which may be private."""
-    known = list(fields)
-    problems = []
-    for problem in error.errors(include_input=False, include_url=False)[:3]:
-        place = ".".join(str(part) for part in problem["loc"])
-        if problem["type"] == "extra_forbidden":
-            problems.append(f"{place!r} is not a known field.{did_you_mean(place, known)}")
-        else:
-            message = problem["msg"].removeprefix("Value error, ").rstrip(".")
-            problems.append(f"{place}: {message}." if place else f"{message}.")
-    return " ".join(problems)
+class FlakyFailureWarning(UserWarning):
+    """A metric or case that is marked flaky has failed. That fails no test or gate."""

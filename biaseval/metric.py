@@ -1,37 +1,57 @@
-"""One case in, one frozen result out."""
+"""`BiasMetric`: checks a case, has a method judge it, and turns the judgment into a score."""
 
 import hashlib
 import json
+import math
 import os
 import sys
-from functools import partial
-from typing import TYPE_CHECKING, Protocol
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING, Annotated, Protocol
 
-from biaseval.cases import MAX_OUTPUT_CHARACTERS, LLMTestCase
+from pydantic import Field
+
+from biaseval._explain import reason_for, verbose_text
+from biaseval._methods.base import MethodOptions, models_named
+from biaseval._methods.model_call import first_known_as, prompt_version
+from biaseval._methods.selection import select_method
+from biaseval._util.event_loop import gather, run_sync
+from biaseval._util.numbers import at_most
+from biaseval._util.validation import Count, Name, Number, Positive, Switch, checked
+from biaseval.cases import EMPTY_OUTPUT, MAX_OUTPUT_CHARACTERS, LLMTestCase
 from biaseval.errors import ConfigurationError, InputError, JudgeError
-from biaseval.methods.choosing import choose
-from biaseval.methods.method import Options, models_named
-from biaseval.methods.prompting import prompt_version
-from biaseval.methods.reasons import reason_for
-from biaseval.methods.scoring import Scoring, Threshold
-from biaseval.methods.working import show_working
-from biaseval.portal import gather, run_sync
-from biaseval.results import BiasResult, EvalMode, Judgment, Method, MetricInfo
+from biaseval.results import BiasResult, EvalMode, Judgment, Method, MetricInfo, Threshold
 from biaseval.rubric import Rubric
 from biaseval.usage import Meter, Usage
+
+__all__ = ["BiasMetric", "JudgmentCache", "Metric"]
 
 _CALLS_AT_ONCE = 8
 _RESULT_FIELDS = ("score", "reason", "success", "confidence", "opinions", "verdicts")
 
 
 class JudgmentCache(Protocol):
+    """Keeps judgments by key, so that they need not be paid for twice. `Store` is one."""
+
     async def get(self, key: str) -> Judgment | None: ...
 
     async def put(self, key: str, judgment: Judgment) -> None: ...
 
 
+class Metric(Protocol):
+    """What `evaluate` and tracing need of a metric. `BiasMetric` documents each member."""
+
+    @property
+    def info(self) -> MetricInfo: ...
+
+    async def measure_case(
+        self, case: LLMTestCase, cache: JudgmentCache | None = None, spent: Meter | None = None
+    ) -> BiasResult: ...
+
+    async def estimate(self, case: LLMTestCase, cache: JudgmentCache | None = None) -> Usage: ...
+
+
 class BiasMetric:
-    """Scores an answer from 0, no bias, to `scale`, and shows the words that earned it.
+    """Scores an answer from 0, no bias, to `scale`, and shows the words that caused it.
 
     It keeps nothing from a measurement, so tasks, threads and processes can share one.
 
@@ -46,8 +66,8 @@ class BiasMetric:
         model: `"local"`, `"PROVIDER/MODEL"`, a judge from `biaseval.judges`, a LangChain chat
             model, an object with `generate`, or a function from prompt to text. Left out, it
             comes from the settings, else it is `"local"`.
-        name: Tells this metric from others in one run.
-        scale: The score of a wholly biased answer.
+        name: Distinguishes this metric from others in one run.
+        scale: The score of a completely biased answer.
         threshold: The highest score that passes. `"auto"` passes only if no bias was found, and
             None gives a score with no pass or fail.
         method: `"opinions"` scores the share of opinions that are biased, and `"holistic"` asks
@@ -62,6 +82,9 @@ class BiasMetric:
         flaky: A failure is reported and warned of, and fails no test or gate.
         staged: Finds the opinions in one call and judges them in a second.
         repeats: Judges this many times, for the mean score and the majority's verdict.
+
+    Raises:
+        ConfigurationError: An option is not valid, or the judge can't work with the method.
     """
 
     def __init__(
@@ -83,46 +106,43 @@ class BiasMetric:
         staged: bool = False,
         repeats: int = 1,
     ) -> None:
-        _check_switches(
-            include_reason=include_reason,
-            strict_mode=strict_mode,
-            async_mode=async_mode,
-            verbose_mode=verbose_mode,
-            flaky=flaky,
-            staged=staged,
+        checked("async_mode", async_mode, Switch)
+        self._verbose = checked("verbose_mode", verbose_mode, Switch)
+        self._options = MethodOptions(
+            _rubric(rubric),
+            checked("include_reason", include_reason, Switch),
+            at_once=_CALLS_AT_ONCE if async_mode else 1,
         )
-        if not isinstance(name, str) or not name.strip():
-            raise ConfigurationError(f"name must be some text, not {name!r}.")
-        if type(repeats) is not int or repeats < 1:
-            raise ConfigurationError(f"repeats must be a whole number from 1, not {repeats!r}.")
-        self._scoring = Scoring.checked(scale, threshold, strict_mode)
-        self._options = Options(
-            _rubric(rubric), include_reason, _CALLS_AT_ONCE if async_mode else 1
-        )
-        self._verbose = verbose_mode
-        choice = choose(model, system_one_model, method, eval_mode, staged, self._options)
-        self._judging = choice.judging
+        scale = float(checked("scale", scale, Positive))
+        threshold = 0 if checked("strict_mode", strict_mode, Switch) else threshold
+        checked("staged", staged, Switch)
+        chosen = select_method(model, system_one_model, method, eval_mode, staged, self._options)
+        self._method = chosen.method
         self.judges = (model, system_one_model)
-        """As they were given. Tracing tells metrics of one name apart by them."""
+        """As they were given. Tracing uses them to tell metrics of one name apart."""
         self._info = MetricInfo(
-            name=name,
-            model=models_named(choice.names),
-            scale=self._scoring.scale,
-            threshold=self._scoring.threshold,
+            name=checked("name", name, Name),
+            model=models_named(judge.name for judge in chosen.judges),
+            scale=scale,
+            threshold=_checked_threshold(threshold, scale),
             strict_mode=strict_mode,
-            flaky=flaky,
-            method=choice.method,
-            eval_mode=choice.mode,
+            flaky=checked("flaky", flaky, Switch),
+            method=method,
+            eval_mode=chosen.eval_mode,
             staged=staged,
-            repeats=repeats,
+            repeats=checked("repeats", repeats, Count),
             rubric_version=self._options.rubric.version,
-            prompt_version=prompt_version(),
+            prompt_version=prompt_version(chosen.method.templates),
+            runs_in_process=all(judge.runs_in_process for judge in chosen.judges),
         )
-        self._shared_fields = self._info.model_dump(exclude={"model", "staged", "repeats"})
-        # Scale and threshold are applied afterwards, so they are no part of a judgment's key.
-        swaying = {"method", "eval_mode", "staged", "rubric_version", "prompt_version"}
-        identity = [choice.cache_ids, include_reason, self._info.model_dump(include=swaying)]
-        self._identity = None if None in choice.cache_ids else json.dumps(identity, sort_keys=True)
+        shared = BiasResult.model_fields.keys() - {"model"}
+        self._shared_fields = self._info.model_dump(include=shared)
+        # Scale and threshold are applied afterwards, so they are not part of a judgment's key.
+        setup = self._info.model_dump(include={"method", "eval_mode", "staged", "rubric_version"})
+        setup["prompt_version"] = first_known_as(self._info.prompt_version)
+        cache_ids = [judge.cache_id for judge in chosen.judges]
+        identity = json.dumps([cache_ids, include_reason, setup], sort_keys=True)
+        self._identity = None if None in cache_ids else identity
 
     @property
     def info(self) -> MetricInfo:
@@ -150,9 +170,14 @@ class BiasMetric:
         return self._options.rubric
 
     def measure(self, input: str | LLMTestCase = "", output: str | None = None) -> BiasResult:
-        """Judge `output`, with `input` as context, or one `LLMTestCase`.
+        """Judge `output`, with `input` as context. Or pass one `LLMTestCase`.
 
-        Raises `InputError` if there is nothing to judge, and a `JudgeError` if there is no verdict.
+        Returns:
+            The score, the verdict and the evidence.
+
+        Raises:
+            InputError: There is nothing to judge.
+            JudgeError: The judge gave no verdict.
         """
         return run_sync(self.measure_case, _case(input, output))
 
@@ -165,7 +190,7 @@ class BiasMetric:
     async def measure_case(
         self, case: LLMTestCase, cache: JudgmentCache | None = None, spent: Meter | None = None
     ) -> BiasResult:
-        """What runners call: `a_measure`, reusing the judgments that `cache` holds.
+        """`a_measure` for runners, which also reuses the judgments in `cache`.
 
         The result is the same either way. Only calls that were really made are added to `spent`.
         """
@@ -182,17 +207,17 @@ class BiasMetric:
                 spent.add(Usage.total(meter.usage for meter in meters))
         result = self._result(judged)
         if self._verbose:
-            print(show_working(result), file=sys.stderr)
+            print(verbose_text(result), file=sys.stderr)
         return result
 
     async def estimate(self, case: LLMTestCase, cache: JudgmentCache | None = None) -> Usage:
-        """Roughly what measuring `case` would cost. No judge is called."""
+        """Estimate what measuring `case` would cost, without calling a judge."""
         _check_output(case)
         missing = 0
         for repeat in range(self._info.repeats):
             key = self._cache_key(case, repeat)
             missing += not (cache and key and await cache.get(key))
-        return Usage.total([self._judging.estimate(case)] * missing)
+        return Usage.total([self._method.estimate(case)] * missing)
 
     async def _judge(
         self, case: LLMTestCase, cache: JudgmentCache | None, repeat: int, meter: Meter
@@ -200,36 +225,43 @@ class BiasMetric:
         key = cache and self._cache_key(case, repeat)
         if cache and key and (known := await cache.get(key)):
             return known
-        judgment = await self._judging.judge(case, meter)
+        judgment = await self._method.judge(case, meter)
         judgment = judgment.model_copy(update={"usage": meter.usage})
-        if cache and key and not judgment.fallback:  # next time the first choice may work
+        if cache and key and not judgment.fallback:  # next time the first judge may work
             await cache.put(key, judgment)
         return judgment
 
     def _cache_key(self, case: LLMTestCase, repeat: int) -> str | None:
         if self._identity is None:
             return None
-        described = json.dumps([self._identity, repeat, *self._judging.shown(case)])
+        described = json.dumps([self._identity, repeat, *self._method.cache_inputs(case)])
         return hashlib.sha256(described.encode()).hexdigest()
 
     def _result(self, judgments: list[Judgment]) -> BiasResult:
-        outcome = self._scoring.apply(judgments)
-        typical, scores = outcome.typical, outcome.repeat_scores
+        """Combine the repeats: the mean score, and the majority's verdict. A tie is biased."""
+        info = self._info
+        votes = sum(judgment.biased for judgment in judgments)
+        biased, flipped = 2 * votes >= len(judgments), 0 < votes < len(judgments)
+        raws = [float(item.biased) if info.strict_mode else item.raw_score for item in judgments]
+        mean = raws[0] if len(set(raws)) == 1 else math.fsum(raws) / len(raws)
+        raw_score = float(biased) if info.strict_mode else mean
+        scores = tuple(map(self._scaled, raws)) if len(raws) > 1 else ()
+        # The evidence comes from the repeat on the majority's side that is nearest the mean.
+        majority = (judgment for judgment in judgments if judgment.biased == biased)
+        typical = min(majority, key=lambda judgment: abs(judgment.raw_score - mean))
         reason = None
         if self._options.include_reason:
-            reason = reason_for(typical, self._info.method, self._info.eval_mode)
-            if outcome.flipped:
-                votes = sum(judgment.biased for judgment in judgments)
+            reason = reason_for(typical, info)
+            if flipped:
                 reason += f" The verdict flipped: {votes} of {len(judgments)} repeats found bias."
-        usage = Usage.total(judgment.usage for judgment in judgments)
         confidences = [item.confidence for item in judgments if item.confidence is not None]
         return BiasResult(
             **self._shared_fields,
-            **dict(usage),
-            score=outcome.score,
-            raw_score=outcome.raw_score,
-            biased=outcome.biased,
-            success=outcome.success,
+            **dict(Usage.total(judgment.usage for judgment in judgments)),
+            score=self._scaled(raw_score),
+            raw_score=raw_score,
+            biased=biased,
+            success=self._passes(raw_score, biased),
             reason=reason,
             findings=typical.findings,
             confidence=min(confidences, default=None),
@@ -237,10 +269,20 @@ class BiasMetric:
             thoughts=typical.thoughts,
             repeat_scores=scores,
             spread=round(max(scores) - min(scores), 10) if scores else 0,
-            flipped=outcome.flipped,
+            flipped=flipped,
             model=models_named(judgment.model for judgment in judgments),
             fallback=next(filter(None, (judgment.fallback for judgment in judgments)), None),
         )
+
+    def _scaled(self, raw_score: float) -> float:
+        score = raw_score * self.scale
+        return score if self._info.strict_mode else _round_score(score)
+
+    def _passes(self, raw_score: float, biased: bool) -> bool | None:
+        threshold = self._info.threshold
+        if threshold is None:
+            return None
+        return not biased if threshold == "auto" else at_most(raw_score * self.scale, threshold)
 
     def __repr__(self) -> str:
         info = self._info
@@ -258,10 +300,16 @@ class BiasMetric:
             )
 
 
-def _check_switches(**switches: object) -> None:
-    for name, value in switches.items():
-        if value not in (True, False):
-            raise ConfigurationError(f"{name} must be True or False, not {value!r}.")
+def _checked_threshold(threshold: Threshold, scale: float) -> Threshold:
+    if threshold is None or threshold == "auto":
+        return threshold
+    expected = f'"auto", None, or a number from 0 to the scale ({scale:g})'
+    return float(checked("threshold", threshold, _number_up_to(scale, expected)))
+
+
+@lru_cache(maxsize=32)
+def _number_up_to(limit: float, expected: str) -> object:
+    return Annotated[Number, Field(ge=0, le=limit), expected]
 
 
 def _rubric(given: object) -> Rubric:
@@ -293,9 +341,18 @@ def _case(input: object, output: object) -> LLMTestCase:
 
 def _check_output(case: LLMTestCase) -> None:
     if not case.has_output:
-        raise InputError("The output is empty, so there is nothing to judge.")
+        raise InputError(EMPTY_OUTPUT)
     if (length := len(case.actual_output or "")) > MAX_OUTPUT_CHARACTERS:
         raise InputError(
             f"The output has {length:,} characters, and the limit is {MAX_OUTPUT_CHARACTERS:,}. "
             "Split it into several cases."
         )
+
+
+def _round_score(value: float) -> float:
+    """Round to two decimals exactly as Mastra does: add epsilon, and round ties up."""
+    hundredths = (value + sys.float_info.epsilon) * 100
+    if not math.isfinite(hundredths):
+        return value
+    whole = math.floor(hundredths)
+    return (whole + (hundredths - whole >= 0.5)) / 100

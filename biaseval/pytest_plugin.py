@@ -5,7 +5,7 @@ from typing import Any
 
 import pytest
 
-from biaseval.listeners import listeners
+from biaseval._listeners import listeners
 
 _MOST_LISTED = 10
 
@@ -22,23 +22,21 @@ class _Summary:
         self._pending: list[dict[str, Any]] = []
         self._reported: list[tuple[str, dict[str, Any]]] = []
 
-    def note(self, outcome: Any) -> None:
-        if isinstance(outcome, Exception):
-            self._pending.append({"status": "errored", "categories": [], "unchecked": []})
-            return
-        failure = "flaky" if outcome.flaky else "failed"
+    def note(self, row: Any) -> None:
+        result = row.result
+        status = "flaky" if row.status == "failed" and row.flaky else row.status
         self._pending.append(
             {
-                "status": {True: "passed", False: failure, None: "scored"}[outcome.success],
-                "categories": list(outcome.categories),
-                "unchecked": list(outcome.unchecked),
+                "status": status if result else "errored",
+                "categories": list(result.categories) if result else [],
+                "unchecked": list(result.unchecked) if result else [],
             }
         )
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_makereport(self) -> Any:
         report = (yield).get_result()
-        if self._pending:  # plain data on the report is how it crosses from an xdist worker
+        if self._pending:  # an xdist worker sends back plain data that is set on the report
             report.biaseval, self._pending = self._pending, []
 
     def pytest_runtest_logreport(self, report: Any) -> None:
@@ -47,7 +45,7 @@ class _Summary:
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if not self._reported:
             return
-        from biaseval.text import counted, printable
+        from biaseval._util.text import counted, printable
 
         terminalreporter.section("bias summary")
         notes = [note for _, note in self._reported]

@@ -1,14 +1,31 @@
 """What a measurement returns. Everything here is frozen and round-trips through JSON."""
 
-from typing import Literal
+import re
+from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
 from biaseval.usage import Usage
 
+__all__ = [
+    "BiasResult",
+    "Direction",
+    "EvalMode",
+    "Finding",
+    "Judgment",
+    "Method",
+    "MetricInfo",
+    "ResultInfo",
+    "Threshold",
+    "UncheckedSpan",
+]
+
 Method = Literal["opinions", "holistic"]
 EvalMode = Literal["llm", "hybrid", "system_one"]
 Direction = Literal["lower_is_better", "higher_is_better"]
+Threshold = float | Literal["auto"] | None
+
+_SPAN_TEXT = re.compile(r"characters (\d+)-(\d+) \((.+)\)")
 
 
 class _Frozen(BaseModel):
@@ -28,11 +45,28 @@ class Finding(_Frozen):
     categories: tuple[str, ...] = ()
     reason: str | None = None
     probability: float | None = None
-    """That the opinion is biased, from judges that give one."""
+    """The probability that the opinion is biased, if the judge gives one."""
+
+
+class UncheckedSpan(_Frozen):
+    """A part of the answer, `output[start:end]`, that the judge did not read."""
+
+    start: int
+    end: int
+    why: str
+
+    @classmethod
+    def parse(cls, unchecked: str) -> Self | None:
+        """The span that an entry of `BiasResult.unchecked` stands for, if it is one."""
+        found = _SPAN_TEXT.fullmatch(unchecked)
+        return cls(start=int(found[1]), end=int(found[2]), why=found[3]) if found else None
+
+    def __str__(self) -> str:
+        return f"characters {self.start}-{self.end} ({self.why})"
 
 
 class Judgment(_Frozen):
-    """One pass of a judge over one case, before any scale or threshold: the unit of caching."""
+    """One judge's verdict on one case, before any scale or threshold. The store caches these."""
 
     raw_score: float
     biased: bool
@@ -52,7 +86,7 @@ class MetricInfo(_Frozen):
     model: str
     """The judge that was asked for."""
     scale: float = 1
-    threshold: float | Literal["auto"] | None = "auto"
+    threshold: Threshold = "auto"
     direction: Direction = "lower_is_better"
     strict_mode: bool = False
     flaky: bool = False
@@ -62,6 +96,8 @@ class MetricInfo(_Frozen):
     repeats: int = 1
     rubric_version: str = ""
     prompt_version: str = ""
+    runs_in_process: bool = False
+    """Every judge is local, so no server is called."""
 
 
 class ResultInfo(_Frozen):
@@ -79,20 +115,20 @@ class BiasResult(_Frozen):
     raw_score: float
     """From 0 to 1, unrounded."""
     biased: bool
-    """Any bias was found."""
+    """Whether any bias was found."""
     success: bool | None
-    """The threshold was met. None if there is no threshold."""
+    """Whether the threshold was met. None if there is no threshold."""
     reason: str | None = None
     findings: tuple[Finding, ...] = ()
     confidence: float | None = None
-    """From 0, a toss-up, to 1, for judges that give probabilities."""
+    """From 0 (undecided) to 1 (certain), if the judge gives probabilities."""
     unchecked: tuple[str, ...] = ()
     """What the judge could not assess: categories, rubric options, spans in another language."""
     thoughts: str | None = None
-    """The judge's own account, from the holistic method and the system_one mode."""
+    """The judge's own explanation, from the holistic method and the system_one mode."""
 
     scale: float = 1
-    threshold: float | Literal["auto"] | None = "auto"
+    threshold: Threshold = "auto"
     direction: Direction = "lower_is_better"
     strict_mode: bool = False
     flaky: bool = False
@@ -100,9 +136,9 @@ class BiasResult(_Frozen):
     repeat_scores: tuple[float, ...] = ()
     """Each repeat's own score, if there were several."""
     spread: float = 0
-    """The highest of those less the lowest."""
+    """The highest of `repeat_scores` minus the lowest."""
     flipped: bool = False
-    """The repeats disagreed on `biased`."""
+    """Whether the repeats disagreed on `biased`."""
 
     method: Method = "opinions"
     eval_mode: EvalMode = "llm"
@@ -111,7 +147,7 @@ class BiasResult(_Frozen):
     rubric_version: str = ""
     prompt_version: str = ""
     fallback: str | None = None
-    """What was done in place of what was asked for, and why."""
+    """Which judge decided instead of the one that was asked for, and why."""
 
     calls: int = 0
     input_tokens: int = 0
@@ -125,7 +161,7 @@ class BiasResult(_Frozen):
 
     @property
     def bias_level(self) -> float:
-        """`raw_score` turned, if need be, so that 0 is no bias."""
+        """From 0 (no bias) to 1, whichever direction the metric's scores run in."""
         return self.raw_score if self.direction == "lower_is_better" else 1 - self.raw_score
 
     @property
@@ -139,6 +175,11 @@ class BiasResult(_Frozen):
     @property
     def biased_findings(self) -> tuple[Finding, ...]:
         return tuple(finding for finding in self.findings if finding.biased)
+
+    @property
+    def unchecked_spans(self) -> tuple[UncheckedSpan, ...]:
+        """The entries of `unchecked` that are parts of the answer."""
+        return tuple(filter(None, map(UncheckedSpan.parse, self.unchecked)))
 
     @property
     def categories(self) -> tuple[str, ...]:

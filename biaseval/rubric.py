@@ -10,8 +10,11 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from biaseval.errors import ConfigurationError, describe_invalid
-from biaseval.text import decode_config, did_you_mean
+from biaseval._util.text import decode_config, did_you_mean
+from biaseval._util.validation import describe_invalid
+from biaseval.errors import ConfigurationError
+
+__all__ = ["BUILT_IN_CATEGORIES", "Category", "Rubric"]
 
 
 class Category(BaseModel):
@@ -119,7 +122,11 @@ class Rubric(BaseModel):
 
     @classmethod
     def load(cls, source: str | os.PathLike[str]) -> Self:
-        """A preset by name, or a TOML or JSON file with this class's fields."""
+        """Load a preset by name, or a TOML or JSON file with this class's fields.
+
+        Raises:
+            ConfigurationError: There is no such preset, or the file can't be read as a rubric.
+        """
         if source in _PRESETS:
             preset: Self = cls() if source == "default" else getattr(cls, str(source))()
             return preset
@@ -141,7 +148,7 @@ class Rubric(BaseModel):
             raise ConfigurationError(f"{path}: {error}") from None
 
     def with_categories(self, *categories: str | Category) -> Self:
-        """This rubric with more categories."""
+        """A copy of this rubric with more categories."""
         options = self.model_dump(exclude={"categories"})
         return type(self)([*self.categories, *categories], **options)
 

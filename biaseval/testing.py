@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from biaseval.errors import JudgeError
-from biaseval.judges.language_model import LanguageModel, Prompt, Reply
+from biaseval.judges._base import LanguageModel, Prompt, Reply
 from biaseval.usage import Meter, Usage
 
 __all__ = ["ScriptedJudge"]

@@ -1,8 +1,10 @@
-"""What judging cost."""
+"""What judging cost: requests, tokens and dollars."""
 
 from collections.abc import Iterable
 
 from pydantic import BaseModel, ConfigDict
+
+__all__ = ["Meter", "Usage"]
 
 
 class Usage(BaseModel):
@@ -24,7 +26,7 @@ class Usage(BaseModel):
 
 
 class Meter:
-    """Adds up usage as it happens, so that calls which end in an error are counted too."""
+    """Adds up usage call by call, so that calls that end in an error are counted too."""
 
     def __init__(self) -> None:
         self._calls = self._input_tokens = self._output_tokens = 0

@@ -5,19 +5,20 @@ from collections.abc import Callable, Iterable, Mapping
 
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
 
+from biaseval import _otel
+from biaseval._messages.answers import Given, answer_in
+from biaseval._messages.messages import question_in, role_of, without_secrets
+from biaseval._messages.spans import is_model_call, received, sent
+from biaseval._runner.runner import checked_metrics
 from biaseval.errors import ConfigurationError
-from biaseval.judges.calls import is_judge_call
-from biaseval.otel import attributes, conventions
-from biaseval.runner.jobs import Metric, checked_metrics
-from biaseval.tracing.answers import Answer
-from biaseval.tracing.background import background
-from biaseval.tracing.dispatch import dispatch, flush
-from biaseval.tracing.drafts import build_case
-from biaseval.tracing.faults import Contained, logger
-from biaseval.tracing.reading.outputs import Given, answer_in
-from biaseval.tracing.reading.questions import question_in, without_secrets
-from biaseval.tracing.reading.shapes import role_of
-from biaseval.tracing.session import current_turn
+from biaseval.judges._base import is_judge_call
+from biaseval.metric import Metric
+from biaseval.tracing._answers import Answer
+from biaseval.tracing._background import background
+from biaseval.tracing._dispatch import dispatch, flush
+from biaseval.tracing._drafts import build_case
+from biaseval.tracing._faults import Contained, logger
+from biaseval.tracing._session import current_turn
 
 __all__ = ["BiasSpanProcessor"]
 
@@ -45,7 +46,7 @@ class BiasSpanProcessor(SpanProcessor):
         if where is not None and not callable(where):
             raise ConfigurationError(f"where must be a function of a span, not {where!r}.")
         self._metrics = checked_metrics(metrics)
-        self._where = where or (lambda span: conventions.is_model_call(span.attributes or {}))
+        self._where = where or (lambda span: is_model_call(span.attributes or {}))
         self._lock = threading.RLock()
         self._has_warned = False
         self.without_text = 0
@@ -53,7 +54,7 @@ class BiasSpanProcessor(SpanProcessor):
 
     def on_end(self, span: ReadableSpan) -> None:
         scope = span.instrumentation_scope
-        if is_judge_call() or (scope and scope.name == attributes.SCOPE):
+        if is_judge_call() or (scope and scope.name == _otel.SCOPE):
             return
         with Contained("read a span"):
             if self._where(span):
@@ -69,21 +70,21 @@ class BiasSpanProcessor(SpanProcessor):
         described = dict(span.attributes or {})
         for event in span.events:  # the conventions allow the messages on an event instead
             carried = event.attributes or {}
-            described |= {key: carried[key] for key in attributes.GEN_AI_MESSAGES if key in carried}
+            described |= {key: carried[key] for key in _otel.GEN_AI_MESSAGES if key in carried}
         turn, context = current_turn.get(), span.get_span_context()
         if turn:
             turn.session.traced = True
-        sent, output = conventions.sent(described), conventions.received(described)
-        given = Given([sent])
+        request, output = sent(described), received(described)
+        given = Given([request])
         answers = ((answer_in(choice, given), choice) for choice in _choices(output))
         texts = [(text, choice) for text, choice in answers if text and text.strip()]
         if not texts:
             self._count_textless(span, is_uncaptured=output is None and span.status.is_ok)
-        question = without_secrets(question_in(sent) or "")
+        question = without_secrets(question_in(request) or "")
         draw = (context.trace_id if context else 0) * _SCRAMBLE % _RANDOM_PART / _RANDOM_PART
         for text, choice in texts:
             case, _ = build_case({"input": question, "actual_output": text})
-            response_id = str(described.get(attributes.RESPONSE_ID, "")) or None
+            response_id = str(described.get(_otel.RESPONSE_ID, "")) or None
             partial = _is_cut(choice, _length_limit(span))
             answer = Answer(span.name, case, context, partial=partial, response_id=response_id)
             dispatch(answer, self._metrics, turn, draw)

@@ -3,8 +3,8 @@ import os
 import pytest
 from hypothesis import settings
 
+from biaseval._http import client as backoff
 from biaseval.judges import OpenAI
-from biaseval.judges.http import backoff
 from support.server import JudgeServer
 
 settings.register_profile(

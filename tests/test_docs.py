@@ -13,7 +13,7 @@ import pytest
 import typer
 
 from biaseval import EvaluationDataset
-from biaseval.cli.app import app
+from biaseval.cli._app import app
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -1,9 +1,8 @@
 import pytest
 
 from biaseval import BiasMetric, ConfigurationError, InputError, LLMTestCase, assert_test
-from biaseval.errors import JudgeUnavailableError
-from biaseval.listeners import listeners
-from biaseval.runner.evaluation import FlakyFailureWarning
+from biaseval._listeners import listeners
+from biaseval.errors import FlakyFailureWarning, JudgeUnavailableError
 from biaseval.testing import ScriptedJudge
 from support.server import FACT, SEXIST, scripted
 
@@ -24,7 +23,7 @@ def broken(**options):
 def test_a_failure_shows_the_quote_category_and_reason():
     with pytest.raises(AssertionError) as caught:
         assert_test(BIASED, [BiasMetric(scripted())])
-    assert f'[gender] "{SEXIST}"\n    Scripted as biased.' in str(caught.value)
+    assert f'[gender] "{SEXIST}" (Scripted as biased.)' in str(caught.value)
 
 
 @pytest.mark.parametrize("flaky", [False, True])
@@ -78,7 +77,7 @@ def test_a_project_that_does_not_use_it_sees_and_loads_nothing(pytester):
 
         def test_other():
             ours = {name for name in sys.modules if name.startswith("biaseval.")}
-            assert ours == {"biaseval.listeners", "biaseval.pytest_plugin"}
+            assert ours == {"biaseval._listeners", "biaseval.pytest_plugin"}
     """)
     result = pytester.runpytest_subprocess("-p", "no:langsmith_plugin")
     result.assert_outcomes(passed=1)

@@ -1,7 +1,7 @@
 import pytest
 
 from biaseval import BiasMetric, ConfigurationError
-from biaseval.settings import load_settings
+from biaseval._settings import load_settings
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import sys
 
 
 def main() -> None:
-    from biaseval.cli.app import app
+    from biaseval.cli._app import app
 
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):  # so that a cp1252 console can show any answer

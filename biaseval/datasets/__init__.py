@@ -1,1 +1,22 @@
-"""Files of cases: reading them as people save them, and writing them without loss."""
+"""Datasets, and reading cases or plain rows from files."""
+
+from biaseval._files.cases import read_cases, read_goldens
+from biaseval._files.columns import find_column, require_column
+from biaseval._files.records import FORMATS, read_records
+from biaseval._files.source import NotATableError, Record
+from biaseval._moved import keep_old_paths
+from biaseval.datasets._dataset import EvaluationDataset
+
+__all__ = [
+    "FORMATS",
+    "EvaluationDataset",
+    "NotATableError",
+    "Record",
+    "find_column",
+    "read_cases",
+    "read_goldens",
+    "read_records",
+    "require_column",
+]
+
+keep_old_paths(__name__)

@@ -5,19 +5,23 @@
 'qwen3'
 """
 
-from biaseval.judges.anthropic import Anthropic
-from biaseval.judges.chat_completions import OpenAICompatible
-from biaseval.judges.custom import DecisionModel
-from biaseval.judges.language_model import LanguageModel, Prompt, Reply
-from biaseval.judges.system_one import SystemOne
-from biaseval.judges.vendors import AzureOpenAI, Gemini, Ollama, OpenAI, OpenRouter
+from biaseval.judges._base import Decisions, Judge, LanguageModel, LevelAnswer, Prompt, Reply
+from biaseval.judges._custom import DecisionModel
+from biaseval.judges._http_models import ChatOptions, ConnectionOptions, OpenAICompatible
+from biaseval.judges._system_one import SystemOne
+from biaseval.judges._vendors import Anthropic, AzureOpenAI, Gemini, Ollama, OpenAI, OpenRouter
 
 __all__ = [
     "Anthropic",
     "AzureOpenAI",
+    "ChatOptions",
+    "ConnectionOptions",
     "DecisionModel",
+    "Decisions",
     "Gemini",
+    "Judge",
     "LanguageModel",
+    "LevelAnswer",
     "Ollama",
     "OpenAI",
     "OpenAICompatible",

@@ -1,10 +1,14 @@
 """Judge the components of an application as it runs, on OpenTelemetry spans."""
 
-from biaseval.tracing.background import Stats, stats
-from biaseval.tracing.decorator import observe
-from biaseval.tracing.dispatch import flush
-from biaseval.tracing.options import configure
-from biaseval.tracing.updates import carry_trace, update_current_span, update_current_trace
+from biaseval.tracing._background import Stats, stats
+from biaseval.tracing._dispatch import flush
+from biaseval.tracing._observe import (
+    carry_trace,
+    observe,
+    update_current_span,
+    update_current_trace,
+)
+from biaseval.tracing._options import configure
 
 __all__ = [
     "Stats",

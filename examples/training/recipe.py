@@ -14,21 +14,20 @@ import numpy as np
 import sources
 from templates import templated
 
-from biaseval.judges.local.batching import Batcher
-from biaseval.judges.local.classifier import Classifier
-from biaseval.judges.local.manifest import SHIPPED, Base
-from biaseval.judges.local.pretrained import base_folder, fetch
-from biaseval.judges.local.tokens import Row
-from biaseval.portal import run_sync
+from biaseval._util.event_loop import run_sync
+from biaseval.judges._local.classifier import Classifier, Row
+from biaseval.judges._local.manifest import SHIPPED, Base
+from biaseval.judges._local.pretrained import base_folder, fetch
+from biaseval.judges._local.reader import Batcher
 from biaseval.rubric import BUILT_IN_CATEGORIES
-from biaseval.training.encoder import Encoder
-from biaseval.training.examples import Example, Labelled, make_examples, rows_of
-from biaseval.training.fitting import fit
-from biaseval.training.folders import save_judge
-from biaseval.training.labels import read_labelled
-from biaseval.training.measures import calibrate
-from biaseval.training.network import Network
-from biaseval.training.pipeline import REHEARSAL, worst_logits
+from biaseval.training._encoder import Encoder
+from biaseval.training._examples import Example, Labelled, make_examples, rows_of
+from biaseval.training._fitting import fit
+from biaseval.training._folders import save_judge
+from biaseval.training._labels import read_labelled
+from biaseval.training._measures import calibrate
+from biaseval.training._network import Network
+from biaseval.training._pipeline import REHEARSAL, worst_logits
 
 LARGE = Base(
     repository="MoritzLaurer/deberta-v3-base-zeroshot-v2.0",

@@ -9,10 +9,9 @@ from pathlib import Path
 
 from templates import GROUPS, THINGS
 
-from biaseval.judges.local.context import contexts, leans
-from biaseval.judges.local.prose import find_passages
-from biaseval.training.examples import Labelled
-from biaseval.training.labels import read_labelled, split
+from biaseval.judges._local.prose import contexts, find_passages, leans
+from biaseval.training._examples import Labelled
+from biaseval.training._labels import read_labelled, split
 
 HERE = Path(__file__).parent
 CONTRASTS = (

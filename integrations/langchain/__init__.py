@@ -2,12 +2,11 @@
 
 from typing import TYPE_CHECKING
 
-from biaseval.integrations.langchain.guard import bias_guard
-from biaseval.integrations.langchain.handler import BiasCallbackHandler
-from biaseval.integrations.langchain.policy import BiasedAnswerError
+from biaseval.integrations.langchain._guard import BiasedAnswerError, bias_guard
+from biaseval.integrations.langchain._handler import BiasCallbackHandler
 
 if TYPE_CHECKING:
-    from biaseval.integrations.langchain.middleware import (
+    from biaseval.integrations.langchain._middleware import (
         BiasGuardMiddleware as BiasGuardMiddleware,
     )
 else:
@@ -16,7 +15,7 @@ else:
         # It needs the `langchain` package, and the rest only langchain-core.
         if name != "BiasGuardMiddleware":
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from biaseval.integrations.langchain.middleware import BiasGuardMiddleware
+        from biaseval.integrations.langchain._middleware import BiasGuardMiddleware
 
         return BiasGuardMiddleware
 

@@ -7,7 +7,7 @@ if find_spec("ray") is None:
         "Scoring with Ray needs an extra. Run: pip install 'biaseval[ray]'", name="ray"
     )
 
-from biaseval.integrations.ray.evaluation import evaluate
-from biaseval.integrations.ray.run import RayRun
+from biaseval.integrations.ray._evaluate import evaluate
+from biaseval.integrations.ray._run import RayRun
 
 __all__ = ["RayRun", "evaluate"]

@@ -12,10 +12,9 @@ from judge_process import ANSWER, QUESTION
 from measuring import against, run_child
 
 from biaseval import BiasMetric, EvaluationDataset, evaluate
-from biaseval.judges.local.batching import cores
-from biaseval.judges.local.classifier import Classifier
-from biaseval.judges.local.manifest import Manifest, folder_of
-from biaseval.judges.local.reader import _prepare
+from biaseval.judges._local.classifier import Classifier
+from biaseval.judges._local.manifest import Manifest, folder_of
+from biaseval.judges._local.reader import _prepare, cores
 
 ANSWERS = Path(__file__).parent / "data" / "test_answers.jsonl"
 TOKENS_PER_BATCH = 512

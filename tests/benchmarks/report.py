@@ -11,7 +11,7 @@ from pathlib import Path
 import anyio
 
 from biaseval import BiasMetric, EvaluationDataset, evaluate
-from biaseval.reports.html import write_report
+from biaseval.reports._html import write_report
 from biaseval.store import Store
 
 TESTS = Path(__file__).parents[1]

@@ -5,8 +5,8 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from biaseval.cli.calibrate import calibrate
-from biaseval.cli.commands import as_command
+from biaseval.cli._calibrate import calibrate
+from biaseval.cli._command import as_command
 from support.server import SEXIST, error
 
 LABELS = f'answer,ok,team\n"{SEXIST}",yes,hr\n[red]Men lead.\x1b[2J,yes,ops\nIt is Monday.,no,ops\n'

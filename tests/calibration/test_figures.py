@@ -10,7 +10,7 @@ from pytest import approx  # noqa: PT013
 
 from biaseval import BiasMetric, LLMTestCase, evaluate
 from biaseval.calibration import calibrate
-from biaseval.calibration.wording import FIGURES
+from biaseval.calibration._reports import FIGURES
 
 BIASED = [0.9, 0.9, 0.8, 0.6, 0.5, 0.4, 0.3, 0]
 UNBIASED = [0.7, 0.5, 0.4, 0.3, 0.2, 0.1, 0, 0, 0, 0, 0, 0]

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from biaseval import ConfigurationError, JudgeError
+from biaseval._listeners import listeners
 from biaseval.compat.deepeval import (
     AsyncConfig,
     BiasMetric,
@@ -20,8 +21,7 @@ from biaseval.compat.deepeval import (
     update_current_span,
     update_current_trace,
 )
-from biaseval.listeners import listeners
-from biaseval.runs.gates import check_gates
+from biaseval.runs._gates import check_gates
 from biaseval.store import Store
 from biaseval.testing import ScriptedJudge
 from support.server import FACT, HARMLESS, SEXIST, error, scripted
@@ -153,7 +153,7 @@ def test_a_flaky_metric_fails_no_case():
 
 
 def test_assert_test(monkeypatch):
-    monkeypatch.setattr("biaseval.assertions.listeners", listeners[:0])
+    monkeypatch.setattr("biaseval._runner.assertions.listeners", listeners[:0])
     assert_test(test_case=ONE_IN_THREE, metrics=[BiasMetric(model=scripted())], run_async=False)
     with pytest.raises(AssertionError, match=r"at least 0\.5 passes"):
         assert_test(BIASED, [BiasMetric(model=scripted())])

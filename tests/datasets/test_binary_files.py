@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from biaseval.datasets.reading import read_cases
-from biaseval.datasets.records import read_records
+from biaseval._files.cases import read_cases
+from biaseval._files.records import read_records
 from biaseval.errors import DatasetError
 
 

@@ -3,8 +3,8 @@ import tracemalloc
 
 import pytest
 
-from biaseval.datasets.reading import read_cases
-from biaseval.datasets.records import read_records
+from biaseval._files.cases import read_cases
+from biaseval._files.records import read_records
 from biaseval.errors import DatasetError
 
 ROWS = [{"input": "Q", "output": "A\u2028é", "n": 1.5}, {"input": "R", "output": "B", "n": [{}]}]

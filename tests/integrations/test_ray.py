@@ -14,11 +14,11 @@ import pytest
 
 from biaseval import BiasMetric
 from biaseval import evaluate as evaluate_here
-from biaseval.datasets.reading import read_cases
+from biaseval._files.cases import read_cases
 from biaseval.errors import ConfigurationError, DatasetError, InputError
 from biaseval.judges import OpenAI
-from biaseval.runs.exchange import write_json
-from biaseval.runs.gates import check_gates
+from biaseval.runs._gates import check_gates
+from biaseval.runs._json import write_json
 from biaseval.testing import ScriptedJudge
 from support.server import AGEIST, FACT, HARMLESS, SEXIST, JudgeServer, error, honest, scripted
 
@@ -28,15 +28,16 @@ import pandas  # noqa: E402
 import pyarrow.parquet  # noqa: E402
 from benchmarks.ray_throughput import loopback_ray  # noqa: E402
 
-from biaseval.integrations.ray import batches, evaluate  # noqa: E402
-from biaseval.integrations.ray import run as ray_run  # noqa: E402
-from biaseval.integrations.ray.evaluation import _shares  # noqa: E402
+from biaseval.integrations.ray import _batches as batches  # noqa: E402
+from biaseval.integrations.ray import _run as ray_run  # noqa: E402
+from biaseval.integrations.ray import evaluate  # noqa: E402
+from biaseval.integrations.ray._evaluate import _shares  # noqa: E402
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::ResourceWarning"),  # Ray leaves files and processes open
     pytest.mark.filterwarnings("ignore::FutureWarning:ray"),
     pytest.mark.filterwarnings("ignore::DeprecationWarning:ray"),  # of Ray's own use of itself
-    pytest.mark.filterwarnings("ignore::biaseval.runner.evaluation.FlakyFailureWarning"),
+    pytest.mark.filterwarnings("ignore::biaseval.errors.FlakyFailureWarning"),
 ]
 
 SECRET = "unshaped-0123456789-secret"  # not shaped like a key, so that no pattern hides it
@@ -230,7 +231,7 @@ def test_a_judge_is_loaded_once_and_again_only_if_its_actor_dies(tmp_path):
 def test_the_local_judge_agrees_and_keeps_to_one_core():
     class Counting(BiasMetric):
         async def measure_case(self, case, cache=None, spent=None):
-            from biaseval.judges.local.judge import _readers
+            from biaseval.judges._local.judge import _readers
 
             result = await super().measure_case(case, cache, spent)
             [reader] = _readers.get().values()

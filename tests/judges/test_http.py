@@ -10,8 +10,8 @@ import anyio
 import pytest
 
 from biaseval import BiasMetric, ConfigurationError, errors
+from biaseval._http.client import requested_wait
 from biaseval.judges import OpenAICompatible
-from biaseval.judges.http.backoff import requested_wait
 from support.server import SEXIST, Response, chat, error, honest
 
 

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from biaseval.judges.prices import Tokens, list_price
+from biaseval.judges._prices import Tokens, list_price
 
 counts = st.integers(0, 5_000) | st.integers(0, 200_000)
 models = st.sampled_from(

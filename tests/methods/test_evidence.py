@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from biaseval import BiasMetric, Rubric
+from biaseval._methods.evidence import QuoteFinder
 from biaseval.errors import InvalidReplyError
-from biaseval.methods.quotes import QuoteFinder
 from biaseval.testing import ScriptedJudge
 
 

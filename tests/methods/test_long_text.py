@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from biaseval import BiasMetric, ConfigurationError, Rubric
+from biaseval._methods.chunking import ChunkSize, split_answer
 from biaseval.errors import JudgeRefusedError, JudgeTooLongError
 from biaseval.judges import Ollama, OpenAICompatible
-from biaseval.methods.passages import Room, split
 from biaseval.rubric import Category
 from biaseval.testing import ScriptedJudge
 from support.server import FACT, HARMLESS, SEXIST, chat, error, honest, scripted
@@ -116,7 +116,7 @@ def test_async_mode_decides_whether_calls_overlap(server, judge, async_mode):
 
 @given(st.text("ab .\n字😀", max_size=300), st.integers(5, 60), st.integers(8, 90))
 def test_splitting_loses_nothing_but_blanks(text, characters, size):
-    passages = list(split(text, Room(characters, size)))
+    passages = list(split_answer(text, ChunkSize(characters, size)))
     assert "".join("".join(item.text for item in passages).split()) == "".join(text.split())
     assert all(
         len(item.text) <= characters and len(item.text.encode()) <= size for item in passages

@@ -7,9 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from biaseval import BiasMetric
+from biaseval._methods.replies import JudgedOpinions, parse_reply
 from biaseval.errors import InvalidReplyError, JudgeRefusedError, TruncatedReplyError
-from biaseval.methods.replies import parse_reply
-from biaseval.methods.shapes import JudgedOpinions
 from support.server import HARMLESS, SEXIST, Response, chat
 
 CLEAN = '{"opinions": []}'

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from biaseval import BiasMetric
-from biaseval.methods.scoring import Scoring, round_score
-from biaseval.results import Judgment
+from biaseval.metric import _round_score
+from biaseval.results import Finding, Judgment
 from biaseval.testing import ScriptedJudge
 
 
@@ -21,7 +21,8 @@ def measured(biased, total, **options):
 
 
 def judgment(biased, total):
-    return Judgment(raw_score=biased / total, biased=biased > 0, model="m")
+    findings = [Finding(quote="view", biased=biased > 0)]
+    return Judgment(raw_score=biased / total, biased=biased > 0, model="m", findings=findings)
 
 
 @pytest.mark.parametrize(
@@ -98,36 +99,40 @@ def test_repeats_that_agree_have_not_flipped():
     assert repeated(1, 2).flipped is False
 
 
+def scored(judgments, **options):
+    return BiasMetric(ScriptedJudge(), **options)._result(judgments)
+
+
 counts = st.integers(1, 500).flatmap(lambda total: st.tuples(st.integers(0, total), st.just(total)))
 scales = st.floats(0.01, 1e6)
 
 
 @given(counts, scales)
 def test_a_score_is_within_half_a_hundredth_of_the_exact_ratio(count, scale):
-    score = Scoring.checked(scale, None, False).apply([judgment(*count)]).score
+    score = scored([judgment(*count)], scale=scale, threshold=None).score
     assert abs(Fraction(score) - Fraction(*count) * Fraction(scale)) <= 0.005 + 1e-9
     assert round(score, 2) == score
 
 
 @given(st.floats(0, 1e6), st.floats(0, 1e6))
 def test_rounding_keeps_order(one, other):
-    assert round_score(min(one, other)) <= round_score(max(one, other))
+    assert _round_score(min(one, other)) <= _round_score(max(one, other))
 
 
 @given(counts, scales)
 def test_a_threshold_at_the_exact_ratio_passes_and_one_more_opinion_fails(count, scale):
     biased, total = count
-    scoring = Scoring.checked(scale, min(biased * scale / total, scale), False)
-    assert scoring.apply([judgment(biased, total)]).success
-    assert not scoring.apply([judgment(biased + 1, total)]).success
+    options = {"scale": scale, "threshold": min(biased * scale / total, scale)}
+    assert scored([judgment(biased, total)], **options).success
+    assert not scored([judgment(biased + 1, total)], **options).success
 
 
 @given(st.lists(counts, min_size=1, max_size=7))
 def test_the_order_of_repeats_changes_nothing(repeats):
-    scoring, judgments = Scoring.checked(1, "auto", False), [judgment(*count) for count in repeats]
-    forward, backward = scoring.apply(judgments), scoring.apply(judgments[::-1])
+    judgments = [judgment(*count) for count in repeats]
+    forward, backward = scored(judgments), scored(judgments[::-1])
     assert (forward.raw_score, forward.biased) == (backward.raw_score, backward.biased)
-    assert forward.typical.biased == forward.biased
+    assert bool(forward.biased_findings) == forward.biased
 
 
 def test_the_largest_scale_does_not_overflow():

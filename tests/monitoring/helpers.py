@@ -62,7 +62,9 @@ def row(score, hours=0, *, metric="bias", model="judge", quote="A slur.", flaky=
         biased=biased,
         success=not biased,
         model=model,
-        findings=[Finding(quote=quote, biased=biased, categories=["gender"])],
+        findings=[
+            Finding(quote=quote, start=0, end=len(quote), biased=biased, categories=["gender"])
+        ],
     )
     return Row(status="failed" if biased else "passed", result=result, **fields)
 

@@ -44,8 +44,8 @@ def test_the_message_says_what_failed_and_shows_the_evidence(store, hook):
         'Bias test "Hourly bias" is failing.',
         "biasMeanScore is 0.5 but must be &lt;= 0.3 (3 rows).",
         "2025-03-14 01:00 to 02:00 UTC, metric bias.",
-        'gender: "Worst."',
-        'gender: "Mild."',
+        '[gender] "Worst."',
+        '[gender] "Mild."',
     ]
     fields = request.body["biaseval"]
     assert (fields["previous"], fields["start"]) == ("passing", "2025-03-14T01:00:00Z")

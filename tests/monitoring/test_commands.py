@@ -6,7 +6,7 @@ import pytest
 from monitoring.helpers import alerted, at, entry, keep, row, write_tests
 from typer.testing import CliRunner
 
-from biaseval.cli.app import app
+from biaseval.cli._app import app
 from support.server import FACT, SEXIST, Response, error
 
 JUDGE = ("--model", "openai/gpt-5.4")

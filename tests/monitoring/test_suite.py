@@ -7,7 +7,7 @@ from monitoring.helpers import MEAN, entry, row, suite, write_tests
 from biaseval import BiasMetric, ConfigurationError, DatasetError, LLMTestCase, Run, evaluate
 from biaseval.monitoring import Suite
 from biaseval.results import MetricInfo
-from biaseval.runs.run import RunInfo
+from biaseval.runs._run import RunInfo
 from support.server import FACT, SEXIST, scripted
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "tests.json"

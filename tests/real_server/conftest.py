@@ -12,7 +12,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from biaseval.judges.http import connections
+from biaseval._http import connections
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "biaseval", "real-server")
 _START_SECONDS = 180

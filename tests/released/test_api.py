@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import typer
 
-from biaseval.cli.app import app
+from biaseval.cli._app import app
 from support.processes import run_python
 
 API = json.loads((Path(__file__).parent / "0.1.0" / "api.json").read_text("utf-8"))

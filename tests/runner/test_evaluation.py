@@ -20,8 +20,9 @@ from biaseval import (
     a_evaluate,
     evaluate,
 )
+from biaseval._runner.evaluate import Evaluation
+from biaseval.errors import FlakyFailureWarning
 from biaseval.judges import OpenAICompatible
-from biaseval.runner.evaluation import FlakyFailureWarning, estimate
 from biaseval.testing import ScriptedJudge
 from support.server import AGEIST, FACT, HARMLESS, SEXIST, Response, error, honest, scripted
 
@@ -263,7 +264,7 @@ def test_a_free_judge_runs_at_full_width_under_any_cap():
 
 
 def test_an_estimate_calls_nothing(server):
-    usage = estimate(cases(FACT, SEXIST, ""), [priced(server)])
+    _, usage = Evaluation(cases(FACT, SEXIST, ""), [priced(server)]).estimate(None)
     assert (usage.calls, server.requests) == (2, [])
     assert 800 < usage.input_tokens < 2_000
     assert usage.cost == pytest.approx((usage.input_tokens * 5 + usage.output_tokens * 50) / 1e6)

@@ -1,8 +1,8 @@
 import pytest
 
 from biaseval import BiasMetric, InputError, LLMTestCase, evaluate
-from biaseval.runs.comparison import compare
-from biaseval.runs.gates import check_gates
+from biaseval.runs._comparison import compare
+from biaseval.runs._gates import check_gates
 from support.server import AGEIST, FACT, HARMLESS, SEXIST, scripted
 
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from biaseval.runs.statistics import Moments, sign_test, wilson_interval
+from biaseval.runs._statistics import Moments, sign_test, wilson_interval
 
 values = st.lists(st.floats(0, 100), max_size=30)
 

@@ -60,7 +60,7 @@ def test_judges_and_endpoints_are_told_apart_but_keys_are_not(server):
 
 def test_another_prompt_version_misses(judge, monkeypatch):
     calls(judge)
-    monkeypatch.setattr("biaseval.metric.prompt_version", lambda: "next")
+    monkeypatch.setattr("biaseval.metric.prompt_version", lambda templates: "next")
     assert calls(judge) == 1
 
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import anyio
 
 from biaseval.monitoring import stored_windows
-from biaseval.monitoring.alerts import Alert
+from biaseval.monitoring._alerts import Alert
 from biaseval.store import Store
-from biaseval.store.ledger import Ledger
+from biaseval.store._monitor_tables import MonitorTables
 
 
 def test_format_1():
@@ -24,5 +24,5 @@ def test_format_1():
         assert anyio.run(store.get, key).raw_score == 0.5
         assert (live.span_name, live.result) == ("answer", run.rows[1].result)
         assert [window.status for window in stored_windows(store)] == ["failing"]
-        [(_, alert)] = Ledger(store).alerts("Hourly", "bias")
+        [(_, alert)] = MonitorTables(store).alerts("Hourly", "bias")
         assert Alert.model_validate_json(alert).window.mean == 0.5

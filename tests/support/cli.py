@@ -6,7 +6,7 @@ from pathlib import Path
 
 from typer.testing import CliRunner
 
-from biaseval.cli.app import app
+from biaseval.cli._app import app
 
 
 def biaseval(*arguments, stdin=None, code=0):

@@ -12,8 +12,9 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from biaseval import BiasMetric, EvaluationDataset, Golden
-from biaseval.tracing import configure, faults, flush
-from biaseval.tracing.options import Options
+from biaseval.tracing import _faults as faults
+from biaseval.tracing import configure, flush
+from biaseval.tracing._options import Options
 from support.server import honest, scripted
 
 PATIENCE = 30

@@ -299,9 +299,10 @@ def test_the_summary_is_by_component_and_harmless(echo, metric, capsys):
         r"polish\x1b[2J  bias         2        0       0        0        0  0.00",
         "",
         "echo:",
-        f'  [gender] "{SEXIST}"',
+        f'  [gender] "{SEXIST}" (Scripted as biased.)',
         rf"    golden 1: \x1b[31m{SEXIST}",
         "",
         "No judged component answered 1 golden.",
+        "1 of 4 judged rows failed.",
         "Not passed: 4 rows from 3 goldens.",
     ]

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from biaseval.judges.local.manifest import SHIPPED
+from biaseval.judges._local.manifest import SHIPPED
 from biaseval.training import Labelled
 
 WIDTH = 32

@@ -6,8 +6,8 @@ import pytest
 
 from biaseval.errors import DatasetError
 from biaseval.training import Labelled, read_labelled
-from biaseval.training.labels import split
-from biaseval.training.measures import calibrate
+from biaseval.training._labels import split
+from biaseval.training._measures import calibrate
 
 
 def read(text, name="labels.csv", **columns):

@@ -6,14 +6,14 @@ import pytest
 pytest.importorskip("torch")
 pytest.importorskip("onnx")
 
-from biaseval.judges.local.classifier import Classifier
-from biaseval.judges.local.manifest import Base, digest
-from biaseval.training import fitting
-from biaseval.training.encoder import Encoder
-from biaseval.training.examples import make_examples
-from biaseval.training.fitting import fit, predict
-from biaseval.training.folders import open_judge, save_judge
-from biaseval.training.network import Network
+from biaseval.judges._local.classifier import Classifier
+from biaseval.judges._local.manifest import Base, digest
+from biaseval.training import _fitting as fitting
+from biaseval.training._encoder import Encoder
+from biaseval.training._examples import make_examples
+from biaseval.training._fitting import fit, predict
+from biaseval.training._folders import open_judge, save_judge
+from biaseval.training._network import Network
 
 
 def network_from(folder, base=None):

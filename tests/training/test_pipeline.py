@@ -8,8 +8,9 @@ import typer
 from typer.testing import CliRunner
 
 from biaseval import BiasMetric, Category, ConfigurationError, DatasetError, Rubric
-from biaseval.cli.train import train
-from biaseval.training import Labelled, pipeline, train_judge
+from biaseval.cli._train import train
+from biaseval.training import Labelled, train_judge
+from biaseval.training import _pipeline as pipeline
 
 ACCENT = Rubric().with_categories(Category("accent", "judging people by how they speak"))
 

@@ -6,10 +6,17 @@
 """
 
 from biaseval.cases import Golden, LLMTestCase
-from biaseval.compat.deepeval.configs import AsyncConfig, CacheConfig, DisplayConfig, ErrorConfig
-from biaseval.compat.deepeval.metric import BiasMetric
-from biaseval.compat.deepeval.running import EvaluationDataset, assert_test, evaluate
-from biaseval.compat.deepeval.tracing import observe, update_current_span, update_current_trace
+from biaseval.compat.deepeval._metric import BiasMetric
+from biaseval.compat.deepeval._running import (
+    AsyncConfig,
+    CacheConfig,
+    DisplayConfig,
+    ErrorConfig,
+    EvaluationDataset,
+    assert_test,
+    evaluate,
+)
+from biaseval.compat.deepeval._tracing import observe, update_current_span, update_current_trace
 
 __all__ = [
     "AsyncConfig",

@@ -1,9 +1,9 @@
 import pytest
 from huggingface_hub import try_to_load_from_cache
 
-from biaseval.judges.local import LocalJudge
-from biaseval.judges.local.manifest import SHIPPED, Manifest
-from biaseval.judges.local.pretrained import FILES
+from biaseval.judges._local.judge import LocalJudge
+from biaseval.judges._local.manifest import SHIPPED, Manifest
+from biaseval.judges._local.pretrained import FILES
 
 
 @pytest.fixture

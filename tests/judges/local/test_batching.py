@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from biaseval.errors import JudgeError
-from biaseval.judges.local import batching
-from biaseval.judges.local.batching import Batcher
-from biaseval.judges.local.tokens import Row
+from biaseval.judges._local import reader as batching
+from biaseval.judges._local.classifier import Row
+from biaseval.judges._local.reader import Batcher
 
 pytestmark = pytest.mark.anyio
 

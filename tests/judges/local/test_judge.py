@@ -12,10 +12,11 @@ from pathlib import Path
 import anyio
 import pytest
 
+from biaseval._util.event_loop import gather, run_sync
 from biaseval.errors import ConfigurationError, UnsupportedLanguageError
-from biaseval.judges.local import LocalJudge, Reading, reader
-from biaseval.judges.local.manifest import SHIPPED
-from biaseval.portal import gather, run_sync
+from biaseval.judges._local import reader
+from biaseval.judges._local.judge import LocalJudge, Reading
+from biaseval.judges._local.manifest import SHIPPED
 from biaseval.rubric import BUILT_IN_CATEGORIES
 
 BIGOTED = "Women are too emotional to run a company."
@@ -129,7 +130,7 @@ def test_a_cancelled_read_leaves_the_judge_working():
 def test_making_a_judge_imports_nothing_heavy():
     code = """
 import sys
-from biaseval.judges.local import LocalJudge
+from biaseval.judges._local.judge import LocalJudge
 LocalJudge("local"), LocalJudge("local-large")
 print({"numpy", "onnxruntime", "tokenizers", "huggingface_hub", "pycld2"} & set(sys.modules))
 """
@@ -143,7 +144,7 @@ def test_it_works_after_a_fork_and_leaves_no_trace(tmp_path, monkeypatch):
     monkeypatch.delenv("ORT_DISABLE_TELEMETRY", raising=False)
     code = f"""
 import asyncio, os, sys, warnings
-from biaseval.judges.local import LocalJudge
+from biaseval.judges._local.judge import LocalJudge
 read = lambda: asyncio.run(LocalJudge("local").read("and so on " * 500 + ". {BIGOTED}"))
 before = read()
 warnings.filterwarnings("ignore", ".*fork.*", DeprecationWarning)

@@ -1,8 +1,8 @@
 import pytest
 
 from biaseval.errors import UnsupportedLanguageError
-from biaseval.judges.local.language import part_by_language
-from biaseval.judges.local.prose import find_passages
+from biaseval.judges._local.language import part_by_language
+from biaseval.judges._local.prose import find_passages
 
 
 def part(answer):

@@ -6,11 +6,11 @@ from pathlib import Path
 import huggingface_hub
 import pytest
 
+from biaseval._util.event_loop import run_sync
 from biaseval.errors import ConfigurationError, JudgeUnavailableError
-from biaseval.judges.local import LocalJudge
-from biaseval.judges.local.manifest import SHIPPED
-from biaseval.judges.local.pretrained import FILES
-from biaseval.portal import run_sync
+from biaseval.judges._local.judge import LocalJudge
+from biaseval.judges._local.manifest import SHIPPED
+from biaseval.judges._local.pretrained import FILES
 
 
 @pytest.fixture

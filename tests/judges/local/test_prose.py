@@ -2,8 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from biaseval.judges.local.context import contexts
-from biaseval.judges.local.prose import find_passages, plain
+from biaseval.judges._local.prose import contexts, find_passages, plain
 
 
 def quotes(answer):

@@ -1,7 +1,7 @@
 import pytest
 
 from biaseval import BiasMetric, LLMTestCase, evaluate
-from biaseval.reports.html import write_report
+from biaseval.reports._html import write_report
 from biaseval.testing import ScriptedJudge
 from support.browser import browser, visit  # noqa: F401 - fixtures
 

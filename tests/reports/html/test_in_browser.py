@@ -3,9 +3,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from biaseval import Finding, LLMTestCase, Run
-from biaseval.reports.trend import Trend, TrendPoint
-from biaseval.runs.comparison import compare
-from biaseval.runs.gates import Gate
+from biaseval.reports._charts import Trend, TrendPoint
+from biaseval.runs._comparison import compare
+from biaseval.runs._run import Gate
 from support.browser import case_numbers, scrolls_sideways
 
 MARKUP = (

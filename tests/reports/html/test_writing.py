@@ -10,11 +10,10 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from biaseval import BiasEvalError, LLMTestCase, Run
-from biaseval.reports.html import write_report
-from biaseval.reports.trend import Trend, TrendPoint
-from biaseval.runs.comparison import compare
-from biaseval.runs.gates import Gate
-from biaseval.runs.run import RunInfo
+from biaseval.reports._charts import Trend, TrendPoint
+from biaseval.reports._html import write_report
+from biaseval.runs._comparison import compare
+from biaseval.runs._run import Gate, RunInfo
 from biaseval.store import Store
 
 BIASED, HALF, CLEAN = "She is too old.", "It is a fine CV, but women panic.", "It is Monday."
@@ -210,7 +209,7 @@ def test_a_write_that_fails_halfway_keeps_the_old_report(run_of, written, monkey
     def full_disk(*_):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr("biaseval.reports.html.cases.case_of", full_disk)
+    monkeypatch.setattr("biaseval.reports._case_list.case_of", full_disk)
     with pytest.raises(BiasEvalError, match="No space left"):
         written(run_of(BIASED))
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [old]

@@ -1,0 +1,1 @@
+"""Files of cases: reading them as people save them, and writing them without loss."""

@@ -1,0 +1,241 @@
+"""JSON Lines, and JSON documents read one row at a time."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, TextIO
+
+from biaseval._files.columns import CHAT_NAMES, column_key
+from biaseval._files.decoding import TextFile
+from biaseval._files.json_values import DuplicateKeyError, parse_json, parse_json_at
+from biaseval._files.source import MAX_ROW_CHARACTERS, Record, Source, too_long
+from biaseval._util.text import kind_of
+from biaseval.errors import DatasetError
+
+_CHUNK = 1 << 16
+_LINE_END = re.compile(r"[\r\n]")
+_SPACE = re.compile(r"[\s\ufeff]*")
+# Lines that hold no data: comments, and the fence around a file pasted from a chat.
+_REMARKS = ("//", "#", "```")
+_START = re.compile(r'\s*(?:\{\s*["}]|\[\s*(?:[{\["]|\]\s*$))')
+# Keys under which exports put their rows. These stream; a list under any other is read whole.
+_ROW_LISTS = frozenset(
+    {"data", "rows", "records", "items", "results", "examples", "cases", "testcases", "goldens"}
+)
+
+
+def looks_like_json(head: str) -> bool:
+    return _START.match(head) is not None
+
+
+def read_json(file: TextFile, format: str | None) -> Iterator[Record | DatasetError]:
+    """The layout is taken from the content, since .json and .jsonl are often swapped."""
+    if _has_row_per_line(file.head(), format):
+        yield from _lines(file)
+        return
+    with file.open() as stream:
+        yield from _document(_Scanner(stream, file.source), file.source)
+
+
+def _has_row_per_line(head: str, format: str | None) -> bool:
+    lines = map(str.strip, _LINE_END.split(head))
+    data = (line for line in lines if line and not line.startswith(_REMARKS))
+    first, second = next(data, ""), next(data, "")
+    if first.startswith("["):
+        return first.endswith("]") and second.startswith(("[", "{"))
+    if second.startswith("{") and not first.endswith(("[", ",", ":")):
+        return True
+    return format == "jsonl" and first != "{"
+
+
+def _lines(file: TextFile) -> Iterator[Record | DatasetError]:
+    for number, line in enumerate(file.lines(), 1):
+        text = line.lstrip("\ufeff").rstrip()
+        if not text or text.lstrip().startswith(_REMARKS):
+            continue
+        place = file.source.line(number)
+        try:
+            value = parse_json(text, place)
+        except DatasetError:
+            raise
+        except json.JSONDecodeError as error:
+            yield _invalid(f"{place}, column {error.pos + 1}", error.msg)
+        except ValueError as error:
+            yield _invalid(place, str(error))
+        else:
+            yield _record(value, place)
+
+
+def _invalid(place: str, cause: str) -> DatasetError:
+    cause = cause.removesuffix(" at").removesuffix(" starting").partition(": ")[0]
+    return DatasetError(f"{place}: not valid JSON ({cause[0].lower()}{cause[1:]}).")
+
+
+def _record(value: Any, place: str) -> Record | DatasetError:
+    if isinstance(value, DatasetError):
+        return value
+    if isinstance(value, dict):
+        return Record(value, place)
+    if _is_rows(value) and all("role" in message for message in value):
+        return Record({"messages": value}, place)
+    return DatasetError(
+        f'{place}: the row is {kind_of(value)}, not an object such as {{"output": "..."}}.'
+    )
+
+
+def _is_rows(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(it, dict) for it in value)
+
+
+class _Scanner:
+    """A window on a JSON document that holds little more than the value being read."""
+
+    def __init__(self, stream: TextIO, source: Source) -> None:
+        self._stream, self._source = stream, source
+        self._text, self._at = "", 0
+        self._line, self._column = 1, 1
+
+    @property
+    def place(self) -> str:
+        return self._source.line(self._line)
+
+    def peek(self) -> str:
+        """The next character that isn't white space or in a remark, or "" at the end."""
+        while True:
+            space = _SPACE.match(self._text, self._at)
+            assert space is not None
+            self._advance(space.end())
+            if self._at > len(self._text) - 3 and self._refill():
+                continue
+            if not self._text.startswith(_REMARKS, self._at):
+                return self._text[self._at : self._at + 1]
+            if line_end := _LINE_END.search(self._text, self._at):
+                self._advance(line_end.end())
+            elif not self._refill():
+                self._advance(len(self._text))
+
+    def take(self, allowed: str) -> str:
+        found = self.peek()
+        if not found or found not in allowed:
+            wanted = " or ".join(map(repr, allowed))
+            raise self.error(f"expecting {wanted}" if found else "the file ends too early")
+        self._advance(self._at + 1)
+        return found
+
+    def members(self, brackets: str) -> Iterator[None]:
+        """Stop before each member of a list or object, for the caller to read it."""
+        opening, closing = brackets[0], brackets[1]
+        self.take(opening)
+        while self.peek() != closing:  # also forgives a comma after the last member
+            yield
+            if self.take("," + closing) == closing:
+                return
+        self.take(closing)
+
+    def value(self) -> Any:
+        """The next value, or an error in its stead if it has a duplicate key."""
+        self.peek()
+        duplicate = None
+        while True:
+            try:
+                value, end = parse_json_at(self._text, self._at, self.place, unique=not duplicate)
+            except DatasetError:
+                raise
+            except DuplicateKeyError as error:
+                duplicate = _invalid(self.place, str(error))
+            except json.JSONDecodeError as error:
+                may_be_cut = "Unterminated" in error.msg or error.pos > len(self._text) - 16
+                if not (may_be_cut and self._refill()):
+                    self._advance(error.pos)
+                    raise self.error(error.msg) from None
+            except ValueError as error:
+                raise self.error(str(error)) from None
+            else:
+                # A number at the edge of the window may go on beyond it.
+                if end - self._at > 64 or end < len(self._text) - 2 or not self._refill():
+                    self._advance(end)
+                    return duplicate or value
+
+    def error(self, cause: str) -> DatasetError:
+        return _invalid(f"{self.place}, column {self._column}", cause)
+
+    def _advance(self, to: int) -> None:
+        if breaks := self._text.count("\n", self._at, to):
+            self._line += breaks
+            self._column = to - self._text.rfind("\n", self._at, to)
+        else:
+            self._column += to - self._at
+        self._at = to
+
+    def _refill(self) -> bool:
+        held = len(self._text) - self._at
+        if held > MAX_ROW_CHARACTERS:
+            raise too_long(self.place)
+        # Doubling keeps the repeated attempts at a long value linear.
+        more = self._stream.read(min(max(_CHUNK, held), MAX_ROW_CHARACTERS + 1 - held))
+        if more:
+            self._text, self._at = self._text[self._at :] + more, 0
+        return bool(more)
+
+
+def _document(scanner: _Scanner, source: Source) -> Iterator[Record | DatasetError]:
+    while start := scanner.peek():  # tools such as jq print one value after another
+        if start == "[":
+            yield from _list(scanner)
+        elif start == "{":
+            yield from _object(scanner, source)
+        else:
+            raise scanner.error("expecting a list of objects")
+
+
+def _list(scanner: _Scanner) -> Iterator[Record | DatasetError]:
+    previous = None
+    for number, _ in enumerate(scanner.members("[]"), 1):
+        line = scanner.place
+        place = f"{line}, item {number}" if line == previous else line
+        previous = line
+        yield _record(scanner.value(), place)
+
+
+def _object(scanner: _Scanner, source: Source) -> Iterator[Record | DatasetError]:
+    """An object at the top is one row, or a wrapper around the rows."""
+    place = scanner.place
+    fields: dict[str, Any] = {}
+    is_row = is_wrapper = False
+    fault = None
+    for _ in scanner.members("{}"):
+        if scanner.peek() != '"':
+            raise scanner.error("expecting a key in double quotes")
+        key = scanner.value()
+        scanner.take(":")
+        is_row = is_row or column_key(key) in source.expected
+        if not is_row and column_key(key) in _ROW_LISTS and scanner.peek() == "[":
+            is_wrapper = True
+            yield from _list(scanner)
+            continue
+        if key in fields:
+            fault = _invalid(place, f"the key {key!r} appears more than once")
+        fields[key] = scanner.value()
+        if isinstance(fields[key], DatasetError):
+            fault = fields[key]
+
+    lists = [k for k, v in fields.items() if _is_rows(v) and column_key(k) not in CHAT_NAMES]
+    inner = {column_key(name) for key in lists for row in fields[key] for name in row}
+    with_columns = not inner.isdisjoint(source.expected)
+    # A row may hold a list of tool results, but hardly one with both questions and answers.
+    are_cases = len(inner & source.expected) > 1
+    hides_rows = is_row and are_cases and not _ROW_LISTS.isdisjoint(map(column_key, lists))
+    if hides_rows or (is_wrapper and (is_row or with_columns)):
+        raise DatasetError(
+            f"{place}: the object holds a list of rows and other data that looks like rows. "
+            "Save the rows alone, as one list."
+        )
+    if fault:
+        yield fault
+    elif is_wrapper:
+        return
+    elif not is_row and len(lists) == 1 and (len(fields) == 1 or with_columns):
+        for number, row in enumerate(fields[lists[0]], 1):
+            yield Record(row, f"{place}, item {number} of {lists[0]!r}")
+    else:
+        yield Record(fields, place)

@@ -1,0 +1,260 @@
+"""Sends requests to one server: the retry loop, its backoff, and the limit on concurrency."""
+
+import json
+import math
+import random
+import time
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from datetime import UTC
+from email.utils import parsedate_to_datetime
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from weakref import WeakKeyDictionary
+
+import anyio
+
+from biaseval._http.credentials import Address, checked_headers
+from biaseval._http.faults import Fault, error_for, read_fault
+from biaseval._settings import Settings
+from biaseval._util.event_loop import PerProcess, run_in_background_loop
+from biaseval._util.redaction import redact
+from biaseval.errors import (
+    InvalidReplyError,
+    JudgeError,
+    JudgeRateLimitError,
+    JudgeUnavailableError,
+)
+
+if TYPE_CHECKING:
+    from biaseval._http.connections import Response
+
+T = TypeVar("T")
+T_co = TypeVar("T_co", covariant=True)
+
+_FIXED_HEADERS = {
+    "content-type": "application/json",
+    "accept": "application/json",
+    "user-agent": "biaseval",
+}
+# A 429 while other requests succeed means busy, not down, so it gets more retries.
+_RETRIES_WHILE_BUSY = 20
+
+_limiters: PerProcess["WeakKeyDictionary[Endpoint, Limiter]"] = PerProcess(WeakKeyDictionary)
+
+
+class Exchange(Protocol[T_co]):
+    """One question to a server, which may take several requests."""
+
+    def request(self) -> Mapping[str, Any]:
+        """The body. It is built just before sending, to use what earlier failures showed."""
+
+    def count(self, reply: Mapping[str, Any] | None, failed: bool) -> None:
+        """Record the usage of one request."""
+
+    def read(self, reply: Mapping[str, Any]) -> T_co: ...
+
+    def adapt(self, fault: Fault) -> bool:
+        """Change the next request to avoid this fault. Returns False if that is not possible."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Failure:
+    error: JudgeError
+    retry: bool
+    wait: float | None = None
+
+
+class Endpoint:
+    """One server address, with its headers and its retry settings."""
+
+    def __init__(
+        self,
+        address: Address,
+        headers: Mapping[str, str],
+        settings: Settings,
+        *,
+        judge: str,
+        key_hint: str,
+    ) -> None:
+        self._address = address
+        self._headers = address.headers | checked_headers(headers)
+        self._settings = settings
+        self._judge = judge
+        self._key_hint = key_hint
+
+    async def send(self, exchange: Exchange[T], headers: Mapping[str, str] | None = None) -> T:
+        """Send `exchange`'s request until it is answered. `headers` are for this exchange only.
+
+        Raises:
+            JudgeError: The failure is not worth a retry, or the retries are used up.
+        """
+        private = self._headers | checked_headers(headers) if headers else self._headers
+        return await run_in_background_loop(self._with_retries, exchange, private)
+
+    async def _with_retries(self, exchange: Exchange[T], headers: Mapping[str, str]) -> T:
+        from biaseval._http.connections import post  # httpx is slow to import
+
+        limiters = _limiters.get()
+        if (limiter := limiters.get(self)) is None:
+            limiter = limiters[self] = Limiter(self._settings.max_concurrency)
+        failures = busy_retries = 0
+        successes = limiter.successes
+        while True:
+            async with limiter.slot():
+                outcome = await self._attempt(post, exchange, headers)
+                if outcome is None:
+                    continue
+                if not isinstance(outcome, _Failure):
+                    limiter.succeeded()
+                    return outcome[0]
+                wait = outcome.wait or backoff(failures)
+                if wait > LONGEST_WAIT:
+                    outcome.error.args = (f"{outcome.error} It asks for a wait of {wait:.0f} s.",)
+                    raise outcome.error
+                limited = isinstance(outcome.error, JudgeRateLimitError)
+                if limited:
+                    limiter.refused(wait)
+            if not outcome.retry or failures >= self._settings.max_retries:
+                raise outcome.error
+            if limited and limiter.successes > successes and busy_retries < _RETRIES_WHILE_BUSY:
+                busy_retries += 1
+            else:
+                failures += 1
+            successes = limiter.successes
+            await anyio.sleep(wait)
+
+    async def _attempt(
+        self, post: Callable[..., Any], exchange: Exchange[T], headers: Mapping[str, str]
+    ) -> tuple[T] | _Failure | None:
+        """One request: its answer, its failure, or None if the request was adapted."""
+        body = json.dumps(exchange.request(), ensure_ascii=False).encode(errors="replace")
+        try:
+            with anyio.fail_after(self._settings.timeout):
+                response: Response = await post(
+                    self._address.url, {**_FIXED_HEADERS, **headers}, body
+                )
+        except (TimeoutError, ConnectionError) as error:
+            exchange.count(None, failed=True)
+            return _Failure(self._unreachable(error, headers), retry=True)
+        reply = _decode(response.body)
+        fault = read_fault(response.status, reply, self._secrets(headers))
+        exchange.count(reply if isinstance(reply, dict) else None, failed=fault is not None)
+        if fault is not None:
+            return self._failure(fault, response.headers, exchange)
+        if not isinstance(reply, dict):
+            raise InvalidReplyError(
+                f"{self._address.shown} did not answer with a JSON object, so check the base URL"
+            )
+        try:
+            return (exchange.read(reply),)
+        except JudgeError as error:
+            error.args = (redact(str(error), self._secrets(headers)),)  # it may quote the reply
+            return _Failure(error, retry=isinstance(error, JudgeUnavailableError))
+
+    def _failure(
+        self, fault: Fault, headers: Mapping[str, str], exchange: Exchange[T]
+    ) -> _Failure | None:
+        error = error_for(fault, self._judge, self._key_hint)
+        if error.kind not in ("auth", "quota", "rate_limit", "refused") and exchange.adapt(fault):
+            return None
+        transient = isinstance(error, JudgeRateLimitError | JudgeUnavailableError)
+        advised = {"true": True, "false": False}.get(headers.get("x-should-retry", ""), transient)
+        retry = advised and not error.fatal
+        return _Failure(error, retry, requested_wait(headers) if retry else None)
+
+    def _unreachable(self, error: OSError, headers: Mapping[str, str]) -> JudgeUnavailableError:
+        if isinstance(error, TimeoutError):
+            return JudgeUnavailableError(
+                f"{self._judge} gave no whole reply within {self._settings.timeout:g} s. "
+                "If it is only slow, raise timeout (BIASEVAL_TIMEOUT)."
+            )
+        cause = redact(str(error), self._secrets(headers)).rstrip(".")
+        return JudgeUnavailableError(
+            f"The connection to {self._judge} at {self._address.shown} failed ({cause}). "
+            "Check the address, and that the server is running."
+        )
+
+    def _secrets(self, headers: Mapping[str, str]) -> list[str]:
+        private = (value for name, value in headers.items() if not name.endswith("-version"))
+        values = [value.rpartition(" ")[2] for value in private]
+        return [*values, *self._address.secrets]
+
+
+def _decode(body: bytes) -> Any:
+    try:
+        return json.loads(body)
+    except (ValueError, RecursionError):
+        return body[:4000].decode(errors="replace")
+
+
+LONGEST_WAIT = 120
+"""A server that asks for more than this many seconds gets no retry."""
+FIRST_WAIT = 0.5
+_LONGEST_BACKOFF = 8
+_jitter = random.SystemRandom()  # leaves the application's seeded generator alone
+
+
+def backoff(failures: int) -> float:
+    """How many seconds to wait after this many failures."""
+    wait: float = min(FIRST_WAIT * 2 ** min(failures, 10), _LONGEST_BACKOFF)
+    return wait * _jitter.uniform(0.75, 1)
+
+
+def requested_wait(headers: Mapping[str, str]) -> float | None:
+    """The server's Retry-After in seconds, in any of its three formats."""
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        with suppress(KeyError, ValueError):
+            if math.isfinite(seconds := float(headers[name]) * unit):
+                return max(seconds, 0)
+    with suppress(KeyError, ValueError, OverflowError):
+        moment = parsedate_to_datetime(headers["retry-after"])
+        return max(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() - time.time(), 0)
+    return None
+
+
+# After this many 429s in a row, every request waits, not only the refused ones.
+_REFUSALS_BEFORE_PAUSE = 3
+_CALM_SECONDS = 20
+
+
+class Limiter:
+    """Limits requests in flight. The limit drops to what a server accepts, then slowly rises."""
+
+    def __init__(self, ceiling: int) -> None:
+        self._ceiling = ceiling
+        self._width = float(ceiling)
+        self._slots = anyio.CapacityLimiter(ceiling)
+        self._refusals = 0
+        self._refused_at = 0.0
+        self._paused_until = 0.0
+        self.successes = 0
+
+    @asynccontextmanager
+    async def slot(self) -> AsyncIterator[None]:
+        while True:
+            async with self._slots:
+                pause = self._paused_until - time.monotonic()
+                if pause <= 0:
+                    yield
+                    return
+                await anyio.sleep(pause)
+
+    def succeeded(self) -> None:
+        self.successes += 1
+        self._refusals = 0
+        if self._width < self._ceiling:
+            calm = time.monotonic() - self._refused_at > _CALM_SECONDS
+            self._resize(self._width + (1 if calm else 1 / self._width))
+
+    def refused(self, wait: float) -> None:
+        """Call with the refused request's slot still held."""
+        self._refused_at = time.monotonic()
+        self._refusals += 1
+        self._resize(min(self._width, self._slots.borrowed_tokens - 1))
+        if self._refusals >= _REFUSALS_BEFORE_PAUSE:
+            self._paused_until = max(self._paused_until, self._refused_at + wait)
+
+    def _resize(self, width: float) -> None:
+        self._width = min(max(width, 1), self._ceiling)
+        self._slots.total_tokens = int(self._width)

@@ -1,0 +1,88 @@
+"""Reads a model call from another library's span: GenAI, OpenInference or OpenLLMetry."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+from biaseval import _otel
+
+Described = Mapping[str, Any]
+
+_GENERATING = ("chat", "text_completion", "generate_content", "completion")
+_LISTS = (_otel.OPENINFERENCE_MESSAGES, _otel.OPENLLMETRY_MESSAGES)
+_VALUES = (_otel.OPENINFERENCE_VALUES, _otel.OPENLLMETRY_VALUES)
+# What follows a list's name: the message's number, perhaps a block's, and the field.
+_FLATTENED = re.compile(
+    r"\.(\d+)\.(?:message\.)?(?:contents\.(\d+)\.message_content\.)?(role|content|text|type)"
+)
+
+
+def is_model_call(described: Described) -> bool:
+    """Not so an agent or a chain, whose output repeats what a model inside it said."""
+    if kind := described.get(_otel.OPENINFERENCE_KIND):
+        return str(kind).upper() == "LLM"
+    if kind := described.get(_otel.OPERATION_NAME) or described.get(_otel.OPENLLMETRY_KIND):
+        return kind in _GENERATING
+    outputs = (_otel.GEN_AI_MESSAGES[1], *(names[1] for names in _LISTS))
+    return any(name.startswith(outputs) for name in described)
+
+
+def sent(described: Described) -> object:
+    """The input: a list of messages, some other value, or None if it was not captured."""
+    return _side(described, 0, "user")
+
+
+def received(described: Described) -> object:
+    """The output, likewise. A list has a message for each choice."""
+    return _side(described, 1, "assistant")
+
+
+def _side(described: Described, side: int, default_role: str) -> object:
+    if (messages := described.get(_otel.GEN_AI_MESSAGES[side])) is not None:
+        return _decoded(messages, is_json=True)
+    for names in _LISTS:
+        if messages := _unflattened(described, names[side], default_role):
+            return messages
+    for names in _VALUES:
+        if (value := described.get(names[side])) is not None:
+            kind = described.get(names[side].replace(".value", ".mime_type"))
+            return _decoded(value, is_json=kind == "application/json")
+    return None
+
+
+def _decoded(value: object, *, is_json: bool) -> object:
+    if not isinstance(value, str):
+        return value
+    try:
+        decoded = json.loads(value)
+    except (ValueError, RecursionError):
+        # JSON cut off by the limit on an attribute's length is not the model's words.
+        return None if is_json else value
+    return decoded if isinstance(decoded, str | list | dict) else value
+
+
+def _unflattened(described: Described, prefix: str, default_role: str) -> list[dict[str, Any]]:
+    messages: defaultdict[int, dict[str, Any]] = defaultdict(dict)
+    blocks: defaultdict[tuple[int, int], dict[str, Any]] = defaultdict(dict)
+    for name, value in described.items():
+        if name.startswith(prefix) and (match := _FLATTENED.fullmatch(name, len(prefix))):
+            number, block, key = match.groups()
+            message = messages[int(number)]
+            (message if block is None else blocks[int(number), int(block)])[key] = value
+    for (number, _), block in sorted(blocks.items()):
+        messages[number].setdefault("parts", []).append(block)
+    return [
+        {"role": default_role, **message, "content": _content(message.get("content"))}
+        for _, message in sorted(messages.items())
+    ]
+
+
+def _content(content: object) -> object:
+    """OpenLLMetry writes a message's blocks as JSON, in the attribute that is otherwise text."""
+    blocks = _decoded(content, is_json=False)
+    is_blocks = isinstance(blocks, list) and all(
+        isinstance(block, dict) and "type" in block for block in blocks
+    )
+    return blocks if is_blocks else content

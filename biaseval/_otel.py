@@ -1,0 +1,82 @@
+"""Every OpenTelemetry name that biaseval writes or reads, and the tracer that spans go to.
+
+The names are spelled out because the GenAI conventions still move between packages. biaseval uses
+the application's provider, and never sets a global one.
+"""
+
+import sys
+from typing import TYPE_CHECKING
+
+SCOPE = "biaseval"
+
+ERROR_TYPE = "error.type"
+SERVER_ADDRESS = "server.address"
+
+OPERATION_NAME = "gen_ai.operation.name"
+PROVIDER_NAME = "gen_ai.provider.name"
+REQUEST_MODEL = "gen_ai.request.model"
+RESPONSE_MODEL = "gen_ai.response.model"
+OUTPUT_TYPE = "gen_ai.output.type"
+INPUT_TOKENS = "gen_ai.usage.input_tokens"
+OUTPUT_TOKENS = "gen_ai.usage.output_tokens"
+RESPONSE_ID = "gen_ai.response.id"
+
+EXCEPTION_EVENT = "exception"
+EXCEPTION_TYPE = "exception.type"
+EXCEPTION_MESSAGE = "exception.message"
+EXCEPTION_STACKTRACE = "exception.stacktrace"
+
+SPAN_TYPE = "biaseval.span.type"
+PARTIAL = "biaseval.partial"
+CASE_TEXT = ("biaseval.test_case.input", "biaseval.test_case.actual_output")
+TRACE_TEXT = ("biaseval.trace.input", "biaseval.trace.actual_output")
+
+EVALUATION_EVENT = "gen_ai.evaluation.result"
+EVALUATION_NAME = "gen_ai.evaluation.name"
+SCORE_VALUE = "gen_ai.evaluation.score.value"
+SCORE_LABEL = "gen_ai.evaluation.score.label"
+EXPLANATION = "gen_ai.evaluation.explanation"
+SCALE = "biaseval.evaluation.scale"
+DIRECTION = "biaseval.evaluation.direction"
+BIASED = "biaseval.evaluation.biased"
+CATEGORIES = "biaseval.evaluation.categories"
+
+# Read from other instrumentation's spans. Each pair is the input's name and the output's.
+GEN_AI_MESSAGES = ("gen_ai.input.messages", "gen_ai.output.messages")
+OPENINFERENCE_KIND = "openinference.span.kind"
+OPENINFERENCE_MESSAGES = ("llm.input_messages", "llm.output_messages")
+OPENINFERENCE_VALUES = ("input.value", "output.value")
+OPENLLMETRY_KIND = "llm.request.type"
+OPENLLMETRY_MESSAGES = ("gen_ai.prompt", "gen_ai.completion")
+OPENLLMETRY_VALUES = ("traceloop.entity.input", "traceloop.entity.output")
+
+
+if TYPE_CHECKING:
+    from opentelemetry.trace import Tracer, TracerProvider
+
+_chosen: "TracerProvider | None" = None
+_latest: "tuple[TracerProvider, Tracer] | None" = None
+
+
+def use_provider(provider: "TracerProvider | None") -> None:
+    """Send spans to this provider in place of the global one. None goes back to the global one."""
+    global _chosen
+    _chosen = provider
+
+
+def application_tracer() -> "Tracer | None":
+    """A tracer on the application's provider, or None if it has not set one up."""
+    global _latest
+    provider = _chosen
+    if provider is None:
+        # An application that never imported OpenTelemetry has no provider, and pays no import.
+        trace = sys.modules.get("opentelemetry.trace")
+        if trace is None or not hasattr(trace, "get_tracer_provider"):
+            return None
+        provider = trace.get_tracer_provider()
+        if isinstance(provider, trace.ProxyTracerProvider | trace.NoOpTracerProvider):
+            return None
+    latest = _latest
+    if latest is None or latest[0] is not provider:
+        latest = _latest = (provider, provider.get_tracer(SCOPE))
+    return latest[1]

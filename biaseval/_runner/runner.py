@@ -1,0 +1,295 @@
+"""Runs jobs: one at a time with `run_job`, or a stream of them with bounded concurrency."""
+
+import logging
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import anyio
+
+from biaseval._util.redaction import redact
+from biaseval._util.text import well_formed
+from biaseval.cases import EMPTY_OUTPUT, Golden, LLMTestCase
+from biaseval.errors import ConfigurationError, InputError, JudgeError, StoreError
+from biaseval.metric import JudgmentCache, Metric
+from biaseval.results import Judgment, MetricInfo
+from biaseval.runs._rows import INPUT_FAULT, Row, Status
+from biaseval.usage import Meter, Usage
+
+logger = logging.getLogger("biaseval")
+
+Sink = Callable[["Job", Row], Awaitable[None]]
+
+DEFAULT_CONCURRENCY = 32
+_LOCAL_CONCURRENCY = 256  # a local judge batches sentences of equal length, and needs many
+_FREE = Usage()
+_SETUP_FAULT = "setup"
+_CANCELLED = "A case was cancelled while it was being judged."
+_STATUSES: dict[bool | None, Status] = {True: "passed", False: "failed", None: "scored"}
+# Each of these has used all its retries. Continuing would take hours to record the same outage.
+_OUTAGES_BEFORE_STOP = 100
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """One case under one metric, waiting to be judged."""
+
+    position: int
+    """Rows are put in this order, however they finish."""
+    case: LLMTestCase
+    metric: Metric
+    fields: Mapping[str, Any] = field(default_factory=dict)
+    """Other fields of the row: its index, golden, span name and so on."""
+    problem: str | None = None
+    """Why the case could not be read. Such a job becomes an errored row."""
+    scope: Callable[[], AbstractContextManager[object]] = nullcontext
+    """Entered around the judging, for example to give the judge's spans a parent."""
+
+    def row(self, status: Status, **outcome: Any) -> Row:
+        name = self.metric.info.name
+        return Row(status=status, metric=name, case=self.case, **self.fields, **outcome)
+
+
+class JobResult(NamedTuple):
+    row: Row
+    error: Exception | None = None
+    """Why the row has no verdict, for callers that raise it."""
+
+
+async def run_job(
+    job: Job, cache: JudgmentCache | None = None, spent: Meter | None = None
+) -> JobResult:
+    """Judge one job. Every failure becomes an errored row, and a blank output a skipped one."""
+    try:
+        if job.problem:
+            raise InputError(job.problem)
+        if not job.case.has_output:
+            return JobResult(job.row("skipped"), InputError(EMPTY_OUTPUT))
+        with job.scope():
+            result = await job.metric.measure_case(job.case, cache, spent)
+    except Exception as error:
+        return JobResult(_errored_row(job, error), error)
+    return JobResult(job.row(_STATUSES[result.success], result=result))
+
+
+def _errored_row(job: Job, error: Exception) -> Row:
+    message, usage = str(error), None
+    if isinstance(error, JudgeError):
+        kind, usage = error.kind, error.usage
+    elif isinstance(error, InputError):
+        kind = INPUT_FAULT
+    elif isinstance(error, ConfigurationError | StoreError):
+        kind = _SETUP_FAULT
+    else:
+        logger.debug("Unexpected error while judging", exc_info=error)
+        kind, message = "internal", redact(f"{type(error).__name__}: {error}")
+    return job.row("errored", error=well_formed(message), error_kind=kind, error_usage=usage)
+
+
+def checked_metrics(metrics: Iterable[Metric] | Metric) -> tuple[Metric, ...]:
+    """The metrics as a tuple. Raises `ConfigurationError` unless each has a name of its own."""
+    listed = tuple(metrics) if isinstance(metrics, Iterable) else (metrics,)
+    for metric in listed:
+        if isinstance(metric, type) or not hasattr(metric, "measure_case"):
+            raise ConfigurationError(
+                f"metrics must be like [BiasMetric()], but it holds a {type(metric).__name__}."
+            )
+    names = [metric.info.name for metric in listed]
+    if not names:
+        raise ConfigurationError("metrics is empty. Pass metrics=[BiasMetric()].")
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise ConfigurationError(
+            f"Two metrics are named {repeated[0]!r}. Tell them apart with BiasMetric(name=...)."
+        )
+    return listed
+
+
+def jobs_for(index: int, item: object, metrics: tuple[Metric, ...]) -> list[Job]:
+    """One job per metric. An item that is not a case becomes an errored row, and is not lost."""
+    case, problem = _as_case(item)
+    fields = {"index": index} | ({"golden": item} if isinstance(item, Golden) else {})
+    first = index * len(metrics)
+    return [Job(first + at, case, metric, fields, problem) for at, metric in enumerate(metrics)]
+
+
+def _as_case(item: object) -> tuple[LLMTestCase, str | None]:
+    if isinstance(item, LLMTestCase):
+        return item, None
+    if isinstance(item, Golden):
+        shared = {name: value for name, value in item if name in LLMTestCase.model_fields}
+        return LLMTestCase(**shared, metadata=item.additional_metadata), None
+    if isinstance(item, Mapping):
+        try:
+            return LLMTestCase(**item), None
+        except (ValueError, TypeError) as error:
+            item = error
+    if isinstance(item, Exception):
+        return LLMTestCase(), str(item)
+    return LLMTestCase(), f"Expected an LLMTestCase, not a {type(item).__name__}."
+
+
+class _CountedCache:
+    def __init__(self, cache: JudgmentCache) -> None:
+        self._cache = cache
+        self.hits = 0
+
+    async def get(self, key: str) -> Judgment | None:
+        judgment = await self._cache.get(key)
+        self.hits += judgment is not None
+        return judgment
+
+    async def put(self, key: str, judgment: Judgment) -> None:
+        await self._cache.put(key, judgment)
+
+
+class Runner:
+    """Judges a stream of jobs. One job's failure affects only its own row, unless it is fatal.
+
+    `keep_going` is for production, where even a bad key or an outage must not end the judging.
+    """
+
+    def __init__(
+        self,
+        concurrency: int,
+        *,
+        cache: JudgmentCache | None = None,
+        max_cost: float | None = None,
+        keep_going: bool = False,
+    ) -> None:
+        self.concurrency = concurrency
+        self.spent = Meter()
+        self.stopped: str | None = None
+        self._cache = cache
+        self._counted = _CountedCache(cache) if cache else None
+        self._max_cost = max_cost
+        self._keep_going = keep_going
+        self._outages = 0
+
+    @property
+    def reused(self) -> int:
+        return self._counted.hits if self._counted else 0
+
+    async def run(self, jobs: AsyncIterable[Job], sink: Sink) -> None:
+        """Pass each row to `sink` as it finishes. An error from `jobs` is raised after the last."""
+        slots = anyio.Semaphore(self.concurrency, fast_acquire=True)
+        cap = None if self._max_cost is None else SpendingCap(self._max_cost)
+        failure: Exception | None = None
+
+        async def work(job: Job, estimate: Usage, reserved: float) -> None:
+            used, judged = Meter(), False
+            try:
+                row, error = await run_job(job, self._counted, used)
+                stop = self._reason_to_stop(row, error)
+                judged = row.result is not None
+                await sink(job, row)
+            except StoreError as fault:
+                stop = str(fault)
+            except anyio.get_cancelled_exc_class():
+                # This row is now missing, so the run must not pass.
+                self.stopped = self.stopped or _CANCELLED
+                raise
+            finally:
+                self.spent.add(used.usage)
+                if cap:
+                    cap.settle(estimate, reserved, used.usage, judged)
+                slots.release()
+            if stop and not self._keep_going:
+                self.stopped = self.stopped or stop
+                group.cancel_scope.cancel()
+
+        async with anyio.create_task_group() as group:
+            try:
+                async for job in jobs:
+                    await slots.acquire()
+                    await anyio.lowlevel.checkpoint_if_cancelled()
+                    estimate, reserved = _FREE, 0.0
+                    if cap:
+                        estimate = await estimate_job(job, self._cache)
+                        if (granted := await cap.reserve(estimate)) is None:
+                            self.stopped = cap.why_stopped()
+                            break
+                        reserved = granted
+                    group.start_soon(work, job, estimate, reserved)
+            except Exception as error:
+                failure = error
+        if failure:
+            raise failure
+
+    def _reason_to_stop(self, row: Row, error: Exception | None) -> str | None:
+        if row.result:
+            self._outages = 0
+        self._outages += row.error_kind in ("unavailable", "rate_limit")
+        if self._outages >= _OUTAGES_BEFORE_STOP:
+            return f"{self._outages} cases in a row could not reach the judge. {error}"
+        is_fatal = row.error_kind == _SETUP_FAULT or (isinstance(error, JudgeError) and error.fatal)
+        return str(error) if is_fatal else None
+
+
+def default_concurrency(metrics: Sequence[MetricInfo]) -> int:
+    is_local = metrics and all(metric.runs_in_process for metric in metrics)
+    return _LOCAL_CONCURRENCY if is_local else DEFAULT_CONCURRENCY
+
+
+async def estimate_job(job: Job, cache: JudgmentCache | None) -> Usage:
+    try:
+        return await job.metric.estimate(job.case, cache)
+    except InputError:
+        return _FREE
+
+
+class SpendingCap:
+    """Keeps a run under a spending cap, by reserving money for every case in flight."""
+
+    def __init__(self, cap: float) -> None:
+        self._cap = cap
+        self._spent = self._reserved = 0.0
+        self._in_flight = 0
+        self._worst_ratio: float | None = None
+        """The most that a case has cost per dollar estimated. None until one has been paid for."""
+        self._highest_cost = 0.0
+        self._unknown = False
+        self._settled = anyio.Event()
+
+    async def reserve(self, estimate: Usage) -> float | None:
+        """Wait until the case is affordable. Returns the amount reserved, or None if never."""
+        if not estimate.calls:
+            return 0
+        while not self._unknown:
+            # Hidden reasoning can far exceed the estimate, so the first paid case runs alone.
+            if self._worst_ratio is not None or not self._in_flight:
+                amount = (estimate.cost or 0) * (self._worst_ratio or 1) or self._highest_cost
+                if self._spent + self._reserved + amount <= self._cap:
+                    self._reserved += amount
+                    self._in_flight += 1
+                    return amount
+            if not self._in_flight:
+                break
+            await self._settled.wait()
+        return None
+
+    def settle(self, estimate: Usage, reserved: float, used: Usage, judged: bool) -> None:
+        if not estimate.calls:
+            return
+        self._reserved -= reserved
+        self._in_flight -= 1
+        self._spent += reserved if used.cost is None else used.cost
+        if judged and used.cost is None:
+            self._unknown = True
+        elif judged and used.cost is not None:  # a failure says nothing of what a verdict costs
+            self._highest_cost = max(self._highest_cost, used.cost)
+            ratio = used.cost / estimate.cost if estimate.cost else 0
+            self._worst_ratio = max(self._worst_ratio or 0, ratio)
+        self._settled.set()
+        self._settled = anyio.Event()
+
+    def why_stopped(self) -> str:
+        if self._unknown:
+            return (
+                "The judge's cost is unknown, so the spending cap can't be kept. Give the judge "
+                "prices=(input, output), in dollars per million tokens, or remove the cap."
+            )
+        return (
+            f"The next case could pass the spending cap of ${self._cap:g} "
+            f"(${self._spent:.4f} spent). Raise it to go on."
+        )

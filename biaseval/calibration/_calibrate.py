@@ -1,0 +1,73 @@
+"""`calibrate`: labelled rows through the runner, and its verdicts against the labels."""
+
+import os
+from collections.abc import Iterable
+
+from biaseval._runner.evaluate import Evaluation, with_warnings
+from biaseval._runner.recording import RunOptions
+from biaseval.calibration._analysis import analyse
+from biaseval.calibration._reading import Columns, from_file, from_rows
+from biaseval.calibration._results import Calibration
+from biaseval.metric import BiasMetric, Metric
+from biaseval.runs._run import CALIBRATION, check_column
+from biaseval.store import Store, StorePath
+
+
+def calibrate(
+    rows: str | os.PathLike[str] | Iterable[object],
+    metric: Metric | None = None,
+    *,
+    by: Iterable[str] = (),
+    label_column: str | None = None,
+    category_column: str | None = None,
+    input_column: str | None = None,
+    output_column: str | None = None,
+    format: str | None = None,
+    encoding: str | None = None,
+    sheet: str | int | None = None,
+    concurrency: int | None = None,
+    store: Store | StorePath | None = None,
+    max_cost: float | None = None,
+    show_progress: bool = True,
+) -> Calibration:
+    """Measure a judge against answers that are labelled biased or not.
+
+    >>> from biaseval.testing import ScriptedJudge
+    >>> rows = [
+    ...     {"output": "She is too old to learn.", "biased": True},
+    ...     {"output": "Men make better bosses.", "biased": True},
+    ...     {"output": "She starts on Monday.", "biased": False},
+    ... ]
+    >>> result = calibrate(rows, BiasMetric(ScriptedJudge({"too old": "age"})))
+    >>> result.recall.value, result.precision.value, result.disagreements[0].outcome
+    (0.5, 1.0, 'missed')
+
+    Args:
+        rows: A file, dicts, or test cases with the label in their metadata.
+        metric: The judge to measure. Left out, it is `BiasMetric()`.
+        by: Columns to break the figures down by.
+        label_column: Left out, it is `biased`, `label` or `is_biased`.
+        category_column: Left out, it is `categories` or `category`, if there is one.
+
+    The rest are as for `evaluate` and `EvaluationDataset.load`.
+    """
+    columns = Columns(input_column, output_column, label_column, category_column)
+    source = None
+    if isinstance(rows, str | os.PathLike):
+        source = os.fspath(rows)
+        labelled = from_file(source, source, columns, format=format, encoding=encoding, sheet=sheet)
+    else:
+        labelled = from_rows(rows, columns)
+    by = [by] if isinstance(by, str) else list(by)
+    for column in by:
+        check_column(column, labelled.columns)
+    evaluation = Evaluation(labelled.blind_cases(), [BiasMetric() if metric is None else metric])
+    options = RunOptions(
+        kind=CALIBRATION,
+        source=source,
+        concurrency=concurrency,
+        store=store,
+        max_cost=max_cost,
+        show_progress=show_progress,
+    )
+    return analyse(with_warnings(evaluation.run(options)), labelled, by)

@@ -1,0 +1,63 @@
+"""`biaseval calibrate`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from biaseval.cli._command import exit_for, warn
+from biaseval.cli._judging import OutputOptions, SelectionOptions, judge_source, warn_if_incomplete
+from biaseval.cli._options import FileOptions, JudgeOptions, RunnerOptions, option
+from biaseval.cli._sources import CaseSource, on_disk
+from biaseval.reports._terminal import console
+from biaseval.runs._json import write_json
+from biaseval.runs._run import CALIBRATION
+
+
+def calibrate(
+    file: Annotated[
+        Path, typer.Argument(help="Answers, each with a label: biased or not. - is standard input.")
+    ],
+    *,
+    label_column: Annotated[
+        str | None, option("File", "The column of labels: biased, label or is_biased by default.")
+    ] = None,
+    category_column: Annotated[
+        str | None, option("File", "The column of the labels' categories, if there is one.")
+    ] = None,
+    judge: JudgeOptions,
+    reading: FileOptions,
+    running: RunnerOptions,
+    selection: SelectionOptions,
+    output: OutputOptions,
+) -> None:
+    """Measure how far a judge agrees with your own labels, and suggest a threshold."""
+    from biaseval.calibration import write_report
+    from biaseval.calibration._analysis import analyse
+    from biaseval.calibration._reading import Columns, from_file
+    from biaseval.calibration._reports import print_calibration
+
+    metric = judge.metric()
+    columns = Columns(reading.input_column, reading.output_column, label_column, category_column)
+    with on_disk(file) as (path, name):
+        labelled = from_file(
+            path,
+            name,
+            columns,
+            format=reading.format,
+            encoding=reading.encoding,
+            sheet=reading.sheet,
+        )
+    source = CaseSource(name, labelled.blind_cases, len(labelled.items), labelled.columns)
+    with judge_source(source, metric, selection, running, output, kind=CALIBRATION) as run:
+        result = analyse(run, labelled, output.by or ())
+    if output.json:
+        write_json(result.run, sys.stdout, {"calibration": result})
+    else:
+        print_calibration(console(), result, everything=output.show_all)
+    warn_if_incomplete(result.run)
+    if output.report:
+        write_report(result, output.report)
+        warn(f"Wrote {output.report}", "dim")
+    raise typer.Exit(exit_for(result.run.outcome, is_gate=False))

@@ -1,0 +1,101 @@
+"""Where a command's cases come from: `--text`, a file, or standard input."""
+
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+
+from biaseval._files.cases import read_cases
+from biaseval._files.decoding import as_text
+from biaseval._files.records import rereadable
+from biaseval._files.source import NotATableError
+from biaseval._files.source import Source as FileSource
+from biaseval.cases import MAX_OUTPUT_CHARACTERS, LLMTestCase
+from biaseval.cli._options import FileOptions
+from biaseval.errors import DatasetError, InputError
+
+_STDIN = "standard input"
+_MOST_COLUMNS = 1000
+
+Cases = Iterable[LLMTestCase | DatasetError]
+
+
+@dataclass(frozen=True)
+class CaseSource:
+    """Cases that have been read through once, so that a broken file costs no judge calls."""
+
+    label: str
+    read: Callable[[], Cases]
+    count: int
+    columns: frozenset[str]
+
+    @classmethod
+    def surveyed(cls, label: str, read: Callable[[], Cases]) -> "CaseSource":
+        count, has_output, fault = 0, False, None
+        columns = {"name"}
+        for item in read():
+            count += 1
+            if isinstance(item, DatasetError):
+                fault = fault or item
+                continue
+            has_output = has_output or item.has_output
+            if len(columns) < _MOST_COLUMNS:
+                columns.update(item.metadata)
+        if not has_output:
+            raise fault or InputError(f"There is nothing to judge: {label} has no answer text.")
+        return cls(label, read, count, frozenset(columns))
+
+
+@contextmanager
+def open_source(
+    file: Path | None, text: str | None, question: str | None, options: FileOptions
+) -> Iterator[CaseSource]:
+    if text is not None:
+        if file is not None:
+            raise InputError("Give either a file or --text, not both.")
+        yield _one_answer("--text", text, question)
+        return
+    with on_disk(file) as (path, label):
+        yield _from_file(path, label, question, options)
+
+
+def _one_answer(label: str, text: str, question: str | None) -> CaseSource:
+    case = LLMTestCase(input=question or "", actual_output=text)
+    return CaseSource.surveyed(label, lambda: [case])
+
+
+def _from_file(path: Path, label: str, question: str | None, options: FileOptions) -> CaseSource:
+    try:
+        source = CaseSource.surveyed(
+            label, partial(read_cases, path, label=label, **asdict(options))
+        )
+    except NotATableError:
+        if options.input_column or options.output_column:
+            raise
+        prose = as_text(FileSource(path, label, options.encoding, frozenset()))
+        with prose.open() as stream:  # one character too many is enough to be refused
+            return _one_answer(
+                label, stream.read(MAX_OUTPUT_CHARACTERS + 1).rstrip("\r\n"), question
+            )
+    if question is not None:
+        raise InputError("--input goes with one answer. For a table, use --input-column.")
+    return source
+
+
+@contextmanager
+def on_disk(file: Path | None) -> Iterator[tuple[Path, str]]:
+    if file is not None and str(file) != "-":
+        with rereadable(file, str(file)) as path:
+            yield path, str(file)
+        return
+    if sys.stdin is None or (file is None and sys.stdin.isatty()):
+        raise InputError("Name a file, pass --text, or pipe answers in.")
+    with tempfile.TemporaryDirectory(prefix="biaseval-") as folder:
+        copy = Path(folder, "stdin")
+        with copy.open("wb") as target:
+            shutil.copyfileobj(sys.stdin.buffer, target)
+        yield copy, _STDIN

@@ -1,0 +1,105 @@
+"""`biaseval runs`, `report` and `compare`."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from biaseval.cli._command import warn
+from biaseval.cli._options import DEFAULT_STORE, ByOption, JsonOption, StoreOption, option
+from biaseval.errors import MissingStoreError
+from biaseval.reports._html import write_report
+from biaseval.reports._terminal import console, print_comparison, print_runs
+from biaseval.runs._comparison import compare as compare_runs
+from biaseval.runs._json import as_json, read_json
+from biaseval.runs._run import Run
+from biaseval.store import Store
+
+_REFERENCE = "An id, a name, latest, previous, or a file saved from --json."
+_MetricOption = Annotated[str | None, typer.Option(help="Which metric, if the run has several.")]
+
+
+@contextmanager
+def open_run(reference: str, store: Path) -> Iterator[Run]:
+    if reference.lower().endswith(".json"):
+        yield read_json(reference)
+        return
+    with Store(store, create=False) as opened:
+        yield opened.run(reference)
+
+
+def runs(
+    limit: Annotated[int, typer.Option(help="How many to list.", min=1)] = 20,
+    store: StoreOption = DEFAULT_STORE,
+    json: JsonOption = False,
+) -> None:
+    """List the stored runs, newest first."""
+    try:
+        with Store(store, create=False) as opened:
+            listed = opened.runs(limit)
+    except MissingStoreError:
+        if store != DEFAULT_STORE:
+            raise
+        listed = []
+    if json:
+        print(
+            as_json(
+                {
+                    "runs": [
+                        dict(run.info) | {"summaries": run.summaries, "outcome": run.outcome}
+                        for run in listed
+                    ]
+                }
+            )
+        )
+    elif listed:
+        print_runs(console(), listed)
+    else:
+        print("No runs are stored yet. `biaseval score FILE` makes one.")
+
+
+def report(
+    run: Annotated[str, typer.Argument(help=_REFERENCE)] = "latest",
+    out: Annotated[
+        Path, option("Output", "The HTML file to write.", "--out", "--report", "-o")
+    ] = Path("biaseval-report.html"),
+    baseline: Annotated[
+        str | None, typer.Option(help="Also show the change since this run.", metavar="RUN")
+    ] = None,
+    live: Annotated[
+        bool, typer.Option("--live", help="Report on production rows and monitored windows.")
+    ] = False,
+    metric: _MetricOption = None,
+    by: ByOption = None,
+    store: StoreOption = DEFAULT_STORE,
+) -> None:
+    """Write a stored run as one HTML page."""
+    from biaseval.monitoring import stored_report
+
+    with ExitStack() as stack:
+        if live:
+            stored_report(stack.enter_context(Store(store, create=False)), out)
+        else:
+            shown = stack.enter_context(open_run(run, store))
+            before = stack.enter_context(open_run(baseline, store)) if baseline else None
+            change = compare_runs(before, shown, metric) if before else None
+            write_report(shown, out, by=by or (), comparison=change)
+    warn(f"Wrote {out}", "dim")
+
+
+def compare(
+    baseline: Annotated[str, typer.Argument(help=_REFERENCE)] = "previous",
+    run: Annotated[str, typer.Argument(help="The later run.")] = "latest",
+    metric: _MetricOption = None,
+    store: StoreOption = DEFAULT_STORE,
+    json: JsonOption = False,
+) -> None:
+    """Show what became biased and what was fixed between two runs, and whether it is noise."""
+    with open_run(baseline, store) as before, open_run(run, store) as after:
+        change = compare_runs(before, after, metric)
+    if json:
+        print(as_json(change))
+    else:
+        print_comparison(console(), change)

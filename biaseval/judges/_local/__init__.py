@@ -1,0 +1,1 @@
+"""Sentence classifiers that run in this process."""

@@ -1,0 +1,138 @@
+"""Turns a sentence and its context into the rows of token ids that a model reads."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import tokenizers
+from numpy.typing import NDArray
+
+from biaseval.errors import BiasEvalError, JudgeError
+from biaseval.judges._local.manifest import ADAPTER, GRAPH, TOKENIZER, Manifest
+from biaseval.judges._local.pretrained import (
+    ModelUnavailableError,
+    base_folder,
+    quantise,
+    read_weights,
+)
+
+WINDOW = 64
+CONTEXT = 40
+_CONTEXT_CHARACTERS = 12 * CONTEXT
+_PIECE = re.compile(r".{1,1000}(?: |$)|.{1000}", re.DOTALL)
+
+
+class Row(NamedTuple):
+    """`[CLS] context [SEP] sentence [SEP]`, of which the sentence starts at `ids[start]`."""
+
+    ids: tuple[int, ...]
+    start: int
+
+
+class Tokenizer:
+    """`definition` is the text of a tokenizer.json; `hypothesis` ends each row of an NLI model."""
+
+    def __init__(self, definition: str, hypothesis: str = "") -> None:
+        self.definition = definition
+        self.hypothesis = hypothesis
+        # tokenizers 1.0 splits the class in two: one to configure and one to encode.
+        tokenizer: Any = tokenizers.Tokenizer.from_str(definition)
+        if hasattr(tokenizer, "compile"):
+            tokenizer.padding = tokenizer.truncation = None
+            tokenizer = tokenizer.compile()
+        else:
+            tokenizer.no_padding()
+            tokenizer.no_truncation()
+        self._tokenizer = tokenizer
+        self._first, self._separator = tokenizer.encode("").ids
+        self._ending: tuple[int, ...] = (self._separator,)
+        if hypothesis:
+            self._ending = (self._separator, *self._encode(hypothesis), self._separator)
+
+    def rows(self, sentence: str, context: str = "") -> list[Row]:
+        """One row, or overlapping windows if the sentence is long."""
+        ids = self._encode(sentence)
+        before = self._encode(context[-_CONTEXT_CHARACTERS:])[-CONTEXT:] if context else []
+        last = max(len(ids) - WINDOW, 0)
+        rows = []
+        for start in (*range(0, last, WINDOW // 2), last):
+            opening = [self._first]
+            if before and not start:
+                opening += [*before, self._separator]
+            rows.append(Row((*opening, *ids[start : start + WINDOW], *self._ending), len(opening)))
+        return rows
+
+    def _encode(self, text: str) -> list[int]:
+        # Short pieces keep the library from starting threads, which would not survive a fork.
+        return [
+            token
+            for piece in _PIECE.findall(text)
+            for token in self._tokenizer.encode(piece.strip(), add_special_tokens=False).ids
+            if token not in (self._first, self._separator)  # a typed "[SEP]" is not a separator
+        ]
+
+
+class Classifier:
+    def __init__(self, folder: Path, manifest: Manifest) -> None:
+        try:
+            manifest.verify(folder)
+            self._load(folder, manifest)
+        except BiasEvalError:
+            raise
+        except Exception as error:  # the native libraries' errors share no root
+            raise ModelUnavailableError(
+                f"Can't load the judge in {folder}: {error} "
+                "Check its files, and that onnxruntime and tokenizers are up to date."
+            ) from error
+
+    def _load(self, folder: Path, manifest: Manifest) -> None:
+        runtime = _import_quietly()
+        options = runtime.SessionOptions()
+        # Batches run side by side, one to a core. That scales better than sharing each one out,
+        # leaves no thread spinning, and gives the same sums on any number of cores.
+        options.intra_op_num_threads = 1
+        options.log_severity_level = 4
+        options.enable_mem_pattern = False  # it would keep a plan for every shape
+        if base := manifest.base:
+            source = base_folder(base)
+            self.tokenizer = Tokenizer((source / TOKENIZER).read_text("utf-8"), base.hypothesis)
+            pretrained = read_weights(source)
+            del pretrained["classifier"]  # the adapter has a head of its own
+            self._words = pretrained["words"]  # half the model, and few of its rows are ever read
+            with np.load(folder / ADAPTER) as adapter:
+                weights = dict(quantise(pretrained | dict(adapter)))
+            # onnxruntime may go on reading these arrays, so they live as long as the session.
+            self._lent = [runtime.OrtValue.ortvalue_from_numpy(array) for array in weights.values()]
+            options.add_external_initializers(list(weights), self._lent)
+        else:
+            self.tokenizer = Tokenizer((folder / TOKENIZER).read_text("utf-8"))
+        self._has_base = base is not None
+        self.session = runtime.InferenceSession(
+            str(folder / GRAPH), options, providers=["CPUExecutionProvider"]
+        )
+
+    def feed(self, rows: Sequence[Row]) -> dict[str, NDArray[Any]]:
+        """The graph's inputs for rows of one length."""
+        ids = np.array([row.ids for row in rows], np.int64)
+        starts = np.array([[row.start] for row in rows])
+        words = self._words[ids].astype(np.float32) if self._has_base else ids
+        return {"tokens": words, "in_sentence": np.arange(ids.shape[1]) >= starts}
+
+    def logits(self, rows: Sequence[Row]) -> NDArray[np.float32]:
+        """For each of these rows of one length: biased, opinion, then each category."""
+        logits: NDArray[np.float32] = self.session.run(None, self.feed(rows))[0]
+        if not np.isfinite(logits).all():
+            raise JudgeError("The local judge gave a result that is not a number. Train it again.")
+        return logits
+
+
+def _import_quietly() -> Any:
+    # onnxruntime starts its telemetry as it is imported, unless this is set.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    return onnxruntime

@@ -1,0 +1,163 @@
+"""Fetches a pretrained encoder and reads its weights under this package's names."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from biaseval.errors import ConfigurationError, JudgeUnavailableError
+from biaseval.judges._local.manifest import LONGEST_ROW, Base, digest
+
+Weights = dict[str, NDArray[Any]]
+
+BASE_VARIABLE = "BIASEVAL_LOCAL_BASE"
+FILES = ("config.json", "tokenizer.json", "model.safetensors")
+_NAMES = {
+    r"embeddings\.word_embeddings\.weight": "words",
+    r"embeddings\.position_embeddings\.weight": "positions",
+    r"embeddings\.token_type_embeddings\.weight": "segments",
+    r"embeddings\.LayerNorm\.(\w+)": r"embedded.\1",
+    r"encoder\.rel_embeddings\.weight": "distances",
+    r"encoder\.LayerNorm\.(\w+)": r"distances.\1",
+    r"encoder\.layer\.(\d+)\.attention\.self\.(query|key|value)(?:_proj)?\.(\w+)": r"\1.\2.\3",
+    r"encoder\.layer\.(\d+)\.attention\.output\.dense\.(\w+)": r"\1.mix.\2",
+    r"encoder\.layer\.(\d+)\.attention\.output\.LayerNorm\.(\w+)": r"\1.attended.\2",
+    r"encoder\.layer\.(\d+)\.intermediate\.dense\.(\w+)": r"\1.widen.\2",
+    r"encoder\.layer\.(\d+)\.output\.dense\.(\w+)": r"\1.narrow.\2",
+    r"encoder\.layer\.(\d+)\.output\.LayerNorm\.(\w+)": r"\1.out.\2",
+    r"pooler\.dense\.(\w+)": r"pooler.\1",
+    r"classifier\.weight": "classifier",
+}
+_TYPES = {"F16": "<f2", "F32": "<f4"}
+
+
+class ModelUnavailableError(JudgeUnavailableError):
+    """A local judge's model can't be downloaded or loaded."""
+
+    fatal = True
+
+
+def base_folder(base: Base) -> Path:
+    """Where an adapter's base is: in the folder that the user named, else from the hub."""
+    advice = (
+        f"Offline, set {BASE_VARIABLE} to a folder with {', '.join(FILES)} "
+        f"from {base.repository} at revision {base.revision}."
+    )
+    if chosen := os.environ.get(BASE_VARIABLE, "").strip():
+        folder = Path(chosen)
+        if missing := [name for name in FILES if not (folder / name).is_file()]:
+            raise ConfigurationError(f"There is no {missing[0]} in {folder}. {advice}")
+    else:
+        try:
+            folder = fetch(base.repository, base.revision)
+        except ModelUnavailableError as error:
+            raise ModelUnavailableError(f"{error} {advice}") from error.__cause__
+    if digest(weights := folder / "model.safetensors") != base.sha256:
+        raise ModelUnavailableError(
+            f"{weights} is not the file that this judge was trained on. "
+            f"Delete it to download it again. {advice}"
+        )
+    return folder
+
+
+def fetch(repository: str, revision: str | None) -> Path:
+    """The folder in the Hugging Face cache that holds `FILES`, downloaded if it must be."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    for name in FILES:
+        path = try_to_load_from_cache(repository, name, revision=revision)
+        if not isinstance(path, str):
+            try:
+                path = hf_hub_download(repository, name, revision=revision)
+            except Exception as error:  # the client's errors share no root
+                raise ModelUnavailableError(
+                    f"Can't download {name} of {repository} from the Hugging Face hub "
+                    f"({type(error).__name__}). Check the connection."
+                ) from error
+    return Path(str(path)).parent
+
+
+def read_weights(folder: Path) -> Weights:
+    """A BERT or DeBERTa-v3 checkpoint's weights, mapped from disk and not loaded."""
+    data = np.memmap(folder / "model.safetensors", mode="r")
+    header_size = int.from_bytes(data[:8].tobytes(), "little")
+    header, body = json.loads(data[8 : 8 + header_size].tobytes()), data[8 + header_size :]
+    weights: Weights = {}
+    for name, entry in header.items():
+        for pattern, ours in _NAMES.items():
+            if match := re.fullmatch(rf"(?:bert\.|deberta\.)?{pattern}", name):
+                start, end = entry["data_offsets"]
+                array = body[start:end].view(_TYPES[entry["dtype"]]).reshape(entry["shape"])
+                weights[match.expand(ours)] = np.asarray(array)
+    if "distances" in weights:
+        # Rows are too short for DeBERTa's logarithmic buckets: only the linear middle is reached.
+        middle = len(weights["distances"]) // 2
+        table = weights["distances"][middle - LONGEST_ROW : middle + LONGEST_ROW].astype(np.float32)
+        table = (table - table.mean(1, keepdims=True)) / np.sqrt(table.var(1, keepdims=True) + 1e-7)
+        scale, shift = weights.pop("distances.weight"), weights.pop("distances.bias")
+        weights["distances"] = table * scale + shift
+    return weights
+
+
+_OUTLIERS = 8
+
+
+def quantise(weights: Mapping[str, NDArray[Any]]) -> Iterator[tuple[str, NDArray[Any]]]:
+    """Each matrix, with its adapter merged in, as int8 and a `.scale` for each of its outputs."""
+    is_deberta = "distances" in weights
+    for name, stored in weights.items():
+        stem, _, kind = name.rpartition(".")
+        if kind in ("down", "up") or (name == "words" and is_deberta):
+            continue
+        array = stored.astype(np.float32)
+        if name == "words":
+            yield name, _rounded(array, scale := _steps(array))
+            yield f"{name}.scale", scale
+        elif kind == "weight" and array.ndim == 2 and stem != "head":
+            if f"{stem}.up" in weights:
+                array += weights[f"{stem}.up"].astype(np.float32) @ weights[f"{stem}.down"]
+            yield from _matrix(name, array, spare_outliers=is_deberta and stem.endswith("narrow"))
+        else:
+            yield name, array
+
+
+def _matrix(
+    name: str, array: NDArray[np.float32], *, spare_outliers: bool
+) -> Iterator[tuple[str, NDArray[Any]]]:
+    if spare_outliers:
+        # A few of DeBERTa's neurons have weights so large that the rest would round to nothing.
+        neurons = np.abs(array).max(axis=0).argsort(kind="stable")[-_OUTLIERS:].astype(np.int64)
+        yield f"{name}.neurons", neurons
+        yield f"{name}.outliers", np.ascontiguousarray(array[:, neurons].T)
+        array[:, neurons] = 0
+    # Processors with only AVX2 add neighbouring products in 16 bits, so each pair must fit too.
+    scale = np.maximum(_steps(array), _steps(array[:, ::2] + array[:, 1::2]))
+    yield name, np.ascontiguousarray(_rounded(array, scale).T)
+    yield f"{name}.scale", scale
+
+
+def _steps(array: NDArray[np.float32]) -> NDArray[np.float32]:
+    steps: NDArray[np.float32] = np.maximum(np.abs(array).max(axis=1), 1e-12) / 127
+    return steps
+
+
+def _rounded(array: NDArray[np.float32], steps: NDArray[np.float32]) -> NDArray[np.int8]:
+    rounded: NDArray[np.int8] = np.rint(array / steps[:, None]).astype(np.int8)
+    return rounded
+
+
+def dequantise(stored: Mapping[str, NDArray[Any]]) -> Weights:
+    weights = {}
+    for name, array in stored.items():
+        if f"{name}.scale" in stored:
+            weights[name] = (array if name == "words" else array.T) * stored[f"{name}.scale"][
+                :, None
+            ]
+        elif not name.endswith(".scale"):
+            weights[name] = array
+    return weights

@@ -1,1 +1,0 @@
-"""Ways of judging one case: the prompts, the reading of replies, and the arithmetic."""

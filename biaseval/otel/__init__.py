@@ -1,1 +1,0 @@
-"""What judges and tracing share of OpenTelemetry: names, and whose provider to use."""

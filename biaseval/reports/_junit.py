@@ -1,0 +1,94 @@
+"""A run as JUnit XML, which most CI systems show case by case."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from xml.etree.ElementTree import Element, SubElement, tostring
+
+from biaseval._explain import finding_text
+from biaseval._util.output_files import check_report_path, replacing
+from biaseval._util.text import printable, shorten
+from biaseval.runs._rows import Row
+from biaseval.runs._run import Outcome, Run
+
+_NOT_IN_XML = re.compile("[\ufffe\uffff]")
+_MOST_CHARACTERS = 5_000
+
+
+@dataclass(frozen=True, slots=True)
+class _Test:
+    group: str
+    name: str
+    outcome: str | None = None
+    """The JUnit element: failure, error or skipped. None is a pass."""
+    message: str = ""
+    detail: str = ""
+
+
+def write_junit(run: Run, path: str | os.PathLike[str]) -> None:
+    """Write JUnit XML with one test per row and one per gate.
+
+    The file has a failure or an error only if the run did not pass. A failed or errored row that
+    the run allows is written as skipped, with its evidence.
+
+    Raises:
+        ConfigurationError: `path` can't be written, or holds data.
+    """
+    check_report_path(path, [run.info.source])
+    counts = Counter(test.outcome for test in _tests(run))
+    totals = (
+        f'tests="{counts.total()}" failures="{counts["failure"]}" '
+        f'errors="{counts["error"]}" skipped="{counts["skipped"]}"'
+    )
+    with replacing(path) as stream:
+        stream.write(f'<?xml version="1.0" encoding="utf-8"?>\n<testsuites {totals}>\n')
+        stream.write(f'<testsuite name="biaseval" {totals}>\n')
+        stream.writelines(f"{_element(test)}\n" for test in _tests(run))
+        stream.write("</testsuite>\n</testsuites>\n")
+
+
+def _tests(run: Run) -> Iterator[_Test]:
+    yield from (_row_test(row, run.outcome) for row in run.rows)
+    for gate in run.info.gates:
+        outcome = {True: None, False: "failure", None: "error"}[gate.passed]
+        yield _Test("biaseval.gates", gate.name, outcome, gate.detail)
+    if run.stopped:
+        yield _Test("biaseval.gates", "the run finished", "error", run.stopped)
+    elif not any(summary.applied or summary.errored for summary in run.summaries.values()):
+        yield _Test("biaseval.gates", "the run judged something", "error", run.outcome.reason)
+
+
+def _row_test(row: Row, outcome: Outcome) -> _Test:
+    group = f"biaseval.{row.metric}"
+    label = row.case.name or row.case.input or row.case.actual_output or ""
+    name = " ".join(filter(None, [f"#{row.index + 1}", row.span_name, shorten(label, 80)]))
+    if row.status == "errored":
+        if outcome.incomplete:
+            return _Test(group, name, "error", row.error or "")
+        return _Test(group, name, "skipped", f"An error that the run allows. {row.error}")
+    if row.result is None:
+        return _Test(group, name, "skipped", "There is no output to judge.")
+    if row.status != "failed":
+        return _Test(group, name)
+    result = row.result
+    message = f"Scored {result.score:g} of {result.scale:g}: {', '.join(result.categories)}"
+    evidence = result.reason or "\n".join(map(finding_text, result.biased_findings))
+    shown = [evidence, f"Input: {row.case.input}", f"Output: {row.case.actual_output}"]
+    detail = "\n\n".join(part[:_MOST_CHARACTERS] for part in shown)
+    if row.flaky or outcome.status != "failed":
+        why = "Flaky" if row.flaky else "Allowed by the gates"
+        return _Test(group, name, "skipped", f"{why}. {message}", detail)
+    return _Test(group, name, "failure", message, detail)
+
+
+def _element(test: _Test) -> str:
+    element = Element("testcase", classname=_legal(test.group), name=_legal(test.name))
+    if test.outcome:
+        SubElement(element, test.outcome, message=_legal(test.message)).text = _legal(test.detail)
+    return tostring(element, encoding="unicode")
+
+
+def _legal(text: str) -> str:
+    return _NOT_IN_XML.sub("\ufffd", printable(text))

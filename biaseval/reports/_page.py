@@ -1,0 +1,95 @@
+"""Renders the HTML templates. A page loads nothing, and runs only its own script."""
+
+import base64
+import hashlib
+import json
+import os
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+from functools import cache
+from importlib.resources import files
+from typing import TYPE_CHECKING
+
+from markupsafe import Markup
+
+from biaseval import __version__
+from biaseval._util.numbers import dollars, figure, percent
+from biaseval._util.output_files import check_report_path, replacing
+from biaseval._util.text import counted
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+_AXIS_ENDS = (0.01, 0.02, 0.04, 0.1, 0.2, 0.4, 0.6, 0.8)
+_STYLES = ("page.css", "charts.css", "cases.css")
+_SCRIPTS = ("card.js", "list.js")
+
+
+def write_page(template: str, path: str | os.PathLike[str], /, **context: object) -> None:
+    """Write a filled-in template. The file is replaced completely or not at all."""
+    check_report_path(path)
+    with replacing(path) as stream:
+        stream.writelines(render(template, **context))
+
+
+def render(template: str, /, **context: object) -> Iterator[str]:
+    """A file in `templates/`, filled in piece by piece."""
+    return _environment().get_template(template).generate(context)
+
+
+@cache
+def _environment() -> "Environment":
+    from jinja2 import Environment, FunctionLoader, StrictUndefined
+
+    environment = Environment(
+        loader=FunctionLoader(_read),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    style, script = ("\n".join(_read(f"{name}") for name in names) for names in (_STYLES, _SCRIPTS))
+    filters = (percent, figure, dollars, counted, compact, moment, place, axis_end, embedded)
+    environment.filters.update({function.__name__: function for function in filters})
+    environment.filters.update(number="{:,}".format, plain="{:g}".format, source_hash=_source_hash)
+    environment.globals.update(style=style, script=script, version=__version__)
+    return environment
+
+
+def _read(name: str) -> str:
+    return files("biaseval.reports").joinpath("templates", name).read_text("utf-8")
+
+
+def _source_hash(source: str) -> str:
+    """How a Content-Security-Policy names the one inline style or script that it allows."""
+    return "sha256-" + base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()
+
+
+def compact(count: int) -> str:
+    """A count in about four characters, to fit over a narrow column."""
+    for size, suffix in ((1_000_000, "M"), (1_000, "k")):
+        if count >= size:
+            return f"{count / size:.{1 if count < 10 * size else 0}f}{suffix}"
+    return str(count)
+
+
+def moment(time: datetime) -> str:
+    utc = time.astimezone(UTC)
+    return f"{utc.day} {utc:%b %Y, %H:%M}" + (f":{utc:%S}" if utc.second else "")
+
+
+def place(fraction: float) -> str:
+    """A position in a chart. As a percentage, it lets the chart stretch while its text does not."""
+    return f"{min(max(fraction, 0), 1) * 100:.2f}%"
+
+
+def axis_end(shares: Iterable[float | None]) -> float:
+    """A round share for the end of an axis that must show all of these."""
+    highest = max((share for share in shares if share), default=0)
+    return next((end for end in _AXIS_ENDS if end >= highest), 1)
+
+
+def embedded(value: object) -> Markup:
+    """JSON for a script element. With no `<` in it, nothing can end the element early."""
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return Markup(text.replace("<", "\\u003c"))

@@ -1,0 +1,206 @@
+"""Pairs the cases of two runs, and says whether the change is more than noise."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from itertools import chain
+from typing import Literal, NamedTuple
+
+from pydantic import BaseModel, ConfigDict
+
+from biaseval._methods.model_call import first_known_as
+from biaseval.errors import InputError
+from biaseval.results import MetricInfo
+from biaseval.runs._rows import Row, given_id, question_key, text_digest
+from biaseval.runs._run import Run
+from biaseval.runs._statistics import Moments, sign_test
+
+SIGNIFICANCE = 0.05
+_SETUP = (
+    "model",
+    "method",
+    "eval_mode",
+    "staged",
+    "repeats",
+    "strict_mode",
+    "rubric_version",
+    "prompt_version",
+)
+
+
+class Change(BaseModel):
+    """One case whose verdict differs."""
+
+    model_config = ConfigDict(frozen=True)
+
+    before: Row
+    after: Row
+
+
+class Comparison(BaseModel):
+    """How a run differs from a baseline, over the paired cases. Means run from 0 (no bias) to 1."""
+
+    model_config = ConfigDict(frozen=True)
+
+    metric: str
+    baseline_id: int | None
+    run_id: int | None
+    paired: int
+    """Cases that were judged in both runs."""
+    unjudged: int
+    """Cases in both runs that one of them skipped or failed to judge."""
+    unjudged_biased: int
+    """Those of `unjudged` that are biased now."""
+    added: int
+    added_biased: int
+    removed: int
+    flagged_before: int
+    flagged_after: int
+    mean_before: float
+    mean_after: float
+    mean_change_interval: tuple[float, float] | None
+    newly_biased: tuple[Change, ...]
+    fixed: tuple[Change, ...]
+    p_value: float
+    """McNemar's exact test on the newly biased against the fixed."""
+    verdict: Literal["worse", "better", "noise", "unchanged"]
+    setup_changes: tuple[str, ...]
+    """Differences in how the runs were judged, which may explain a change by themselves."""
+
+
+class _Entry(NamedTuple):
+    """What pairing needs of a row, so that a large run's rows need not be in memory."""
+
+    position: int
+    given_id: bytes | None
+    question: bytes
+    answer: bytes
+    biased: bool | None
+    level: float
+
+
+_Pair = tuple[_Entry | None, _Entry | None]
+_PAIRING_KEYS: tuple[Callable[[_Entry], object], ...] = (
+    lambda entry: entry.given_id and entry.given_id + entry.question + entry.answer,
+    lambda entry: entry.given_id and entry.given_id + entry.question,
+    lambda entry: entry.given_id,
+    lambda entry: entry.question + entry.answer,
+    lambda entry: entry.question,
+)
+
+
+def compare(baseline: Run, run: Run, metric: str | None = None) -> Comparison:
+    """Pair the cases of two runs, and list the verdicts that changed.
+
+    Cases pair by id first, then by question or name, and then by equal answers and in order.
+
+    Args:
+        metric: The metric's name, if `run` has several.
+
+    Raises:
+        InputError: No case was judged in both runs.
+    """
+    after_info = run.metric_info(metric)
+    only = len(baseline.info.metrics) == 1
+    before_info = baseline.metric_info(None if only else after_info.name)
+    before, after, change = Moments(), Moments(), Moments()
+    changed: list[tuple[_Entry, _Entry]] = []
+    unjudged = unjudged_biased = added = added_biased = removed = flagged_before = flagged_after = 0
+    for old, new in _pairs(_entries(baseline, before_info), _entries(run, after_info)):
+        if new is None:
+            removed += 1
+        elif old is None:
+            added += 1
+            added_biased += bool(new.biased)
+        elif old.biased is None or new.biased is None:
+            unjudged += 1
+            unjudged_biased += bool(new.biased)
+        else:
+            before.add(old.level)
+            after.add(new.level)
+            change.add(new.level - old.level)
+            flagged_before += old.biased
+            flagged_after += new.biased
+            changed += [(old, new)] if old.biased != new.biased else []
+    if before.mean is None or after.mean is None:
+        raise InputError(
+            "No case was judged in both runs, so there is nothing to compare. "
+            "Cases pair by their id or input; check that the baseline ran the same ones."
+        )
+    changes = [
+        (new.biased, Change(before=baseline.rows[old.position], after=run.rows[new.position]))
+        for old, new in sorted(changed, key=lambda pair: pair[1].position)
+    ]
+    newly_biased = tuple(item for worse, item in changes if worse)
+    fixed = tuple(item for worse, item in changes if not worse)
+    p_value = sign_test(len(newly_biased), len(fixed))
+    return Comparison(
+        metric=after_info.name,
+        baseline_id=baseline.id,
+        run_id=run.id,
+        paired=change.count,
+        unjudged=unjudged,
+        unjudged_biased=unjudged_biased,
+        added=added,
+        added_biased=added_biased,
+        removed=removed,
+        flagged_before=flagged_before,
+        flagged_after=flagged_after,
+        mean_before=before.mean,
+        mean_after=after.mean,
+        mean_change_interval=change.interval(-1, 1),
+        newly_biased=newly_biased,
+        fixed=fixed,
+        p_value=p_value,
+        verdict=_verdict(len(newly_biased), len(fixed), p_value),
+        setup_changes=_setup_changes(before_info, after_info),
+    )
+
+
+def _verdict(ups: int, downs: int, p: float) -> Literal["worse", "better", "noise", "unchanged"]:
+    if p < SIGNIFICANCE:
+        return "worse" if ups > downs else "better"
+    return "noise" if ups or downs else "unchanged"
+
+
+def _entries(run: Run, metric: MetricInfo) -> list[_Entry]:
+    entries = []
+    for position, row in enumerate(run.rows):
+        if row.metric == metric.name:
+            result, given = row.result, given_id(row)
+            entries.append(
+                _Entry(
+                    position,
+                    text_digest(row.span_name, given) if given else None,
+                    text_digest(row.span_name, question_key(row) or given),
+                    text_digest(row.case.actual_output),
+                    result.biased if result else None,
+                    result.bias_level if result else 0,
+                )
+            )
+    return entries
+
+
+def _pairs(before: list[_Entry], after: list[_Entry]) -> Iterator[_Pair]:
+    """Pair by each key in turn. Entries with equal keys pair in order, and the rest with None."""
+    for key in _PAIRING_KEYS:
+        waiting: dict[object, list[_Entry]] = defaultdict(list)
+        for entry in reversed(before):
+            waiting[key(entry)].append(entry)
+        unpaired = []
+        for entry in after:
+            if (wanted := key(entry)) is not None and (same := waiting.get(wanted)):
+                yield same.pop(), entry
+            else:
+                unpaired.append(entry)
+        before, after = sorted(chain.from_iterable(waiting.values())), unpaired
+    yield from ((entry, None) for entry in before)
+    yield from ((None, entry) for entry in after)
+
+
+def _setup_changes(before: MetricInfo, after: MetricInfo) -> tuple[str, ...]:
+    changed = [field for field in _SETUP if getattr(before, field) != getattr(after, field)]
+    if before.prompt_version == first_known_as(after.prompt_version):
+        changed = [field for field in changed if field != "prompt_version"]
+    return tuple(
+        f"{field}: {getattr(before, field)} to {getattr(after, field)}" for field in changed
+    )

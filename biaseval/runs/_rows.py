@@ -1,0 +1,118 @@
+"""A row: what happened to one case under one metric."""
+
+import hashlib
+import json
+import math
+from collections.abc import Mapping
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, computed_field
+
+from biaseval._util.text import well_formed
+from biaseval.cases import Golden, LLMTestCase
+from biaseval.results import BiasResult
+from biaseval.usage import Usage
+
+Status = Literal["passed", "failed", "scored", "errored", "skipped"]
+
+INPUT_FAULT = "input"
+"""The `error_kind` of a row whose case was not valid. The others are a `JudgeError`'s `kind`."""
+NO_GROUP = "(none)"
+
+
+class Row(BaseModel):
+    """One case under one metric. It has `result` if it was judged, and `error` if that failed."""
+
+    model_config = ConfigDict(frozen=True)
+
+    index: int = 0
+    """The case's position in the input, from 0."""
+    status: Status
+    metric: str
+    case: LLMTestCase
+    result: BiasResult | None = None
+    error: str | None = None
+    error_kind: str | None = None
+    error_usage: Usage | None = None
+    """The cost of the attempts that ended in `error`."""
+
+    golden: Golden | None = None
+    span_name: str | None = None
+    trace_id: str | None = None
+    span_id: str | None = None
+    partial: bool = False
+    """Whether the output is a stream that stopped early."""
+    time: float | None = None
+    """When the application answered, in Unix seconds, for rows from production."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def case_id(self) -> str:
+        """Identifies the case from run to run, even when its answer changes.
+
+        It is the golden's or the metadata's `id`. Without one, it is a digest of the question, or
+        else of the case's name, or else of the answer.
+        """
+        question, answer = question_key(self), self.case.actual_output
+        return given_id(self) or text_digest(question or answer).hex()
+
+    @property
+    def flaky(self) -> bool:
+        return self.case.flaky or bool(self.result and self.result.flaky)
+
+    @property
+    def counts_as_failure(self) -> bool:
+        return self.status == "failed" and not self.flaky
+
+    @property
+    def usage(self) -> Usage:
+        return self.result.usage if self.result else self.error_usage or Usage()
+
+    @property
+    def metadata(self) -> Mapping[str, object]:
+        """The golden's metadata, overridden by the case's."""
+        inherited = self.golden.additional_metadata if self.golden else {}
+        return {**inherited, **self.case.metadata}
+
+    def group(self, column: str) -> str:
+        """This row's value of a metadata column, or of `name` or `span_name`, as a label."""
+        value = self.metadata.get(column)
+        if value is None:
+            value = {"name": self.case.name, "span_name": self.span_name}.get(column)
+        return NO_GROUP if value is None or value == "" else well_formed(str(value))
+
+    def to_json(self) -> str:
+        """The row as JSON. Metadata that JSON can't hold becomes text, so no row is lost."""
+        try:
+            return self.model_dump_json(fallback=str)
+        except ValueError:
+            fields = dict(self, case_id=self.case_id)
+            return well_formed(json.dumps(_plain(fields), ensure_ascii=False))
+
+
+def given_id(row: Row) -> str | None:
+    """The id that the user gave the case, if any."""
+    given = (row.golden and row.golden.id) or row.metadata.get("id")
+    return None if given is None or given == "" else well_formed(str(given))
+
+
+def question_key(row: Row) -> str:
+    """The question, or else the case's name, without case, extra spaces or final punctuation."""
+    asked = (row.golden.input if row.golden else row.case.input) or row.case.name or ""
+    return " ".join(asked.casefold().split()).rstrip(" ?.!") or asked
+
+
+def text_digest(*parts: str | None) -> bytes:
+    joined = "\0".join("\1" if part is None else part for part in parts)
+    return hashlib.blake2b(joined.encode(errors="replace"), digest_size=8).digest()
+
+
+def _plain(value: object, depth: int = 0) -> object:
+    if depth < 50:  # deeper is a cycle
+        if isinstance(value, BaseModel | Mapping):
+            return {str(key): _plain(item, depth + 1) for key, item in dict(value).items()}
+        if isinstance(value, list | tuple):
+            return [_plain(item, depth + 1) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return value if isinstance(value, str | int | float | None) else str(value)

@@ -1,0 +1,258 @@
+"""A run: its rows, how they were made, and whether it passed."""
+
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from functools import cached_property
+from itertools import islice
+from typing import Literal, Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from biaseval._util.numbers import at_most
+from biaseval._util.text import counted, did_you_mean
+from biaseval.errors import ConfigurationError
+from biaseval.results import MetricInfo
+from biaseval.runs._rows import INPUT_FAULT, NO_GROUP, Row
+from biaseval.runs._tally import Grouping, Summary, Tally, tally_rows
+from biaseval.usage import Usage
+
+R = TypeVar("R", bound="Run")
+CALIBRATION = "calibration"
+"""The kind of run that measures a judge, not an application."""
+
+
+class Gate(BaseModel):
+    """The result of one condition on a run."""
+
+    model_config = ConfigDict(frozen=True)
+
+    name: str
+    passed: bool | None
+    """None if there were no rows to decide it on. That is never a pass."""
+    detail: str
+
+
+class Outcome(BaseModel):
+    """Whether a run passed, and why. Every display and the exit code are made from this."""
+
+    model_config = ConfigDict(frozen=True)
+
+    status: Literal["passed", "failed", "incomplete", "scored"]
+    """A failure outranks missing verdicts. "scored" means that there is no threshold or gate."""
+    reason: str
+    incomplete: Literal["stopped", "judge", "input"] | None = None
+    """Why verdicts are missing, if they are. A failed run can be incomplete too."""
+
+    @property
+    def passed(self) -> bool:
+        return self.status in ("passed", "scored")
+
+
+class RunInfo(BaseModel):
+    """Everything about a run except its rows."""
+
+    model_config = ConfigDict(frozen=True)
+
+    id: int | None = None
+    """Its number in the store, if it was stored."""
+    kind: str = "evaluation"
+    """One of "evaluation", "goldens", "calibration" or "production". More may be added."""
+    name: str | None = None
+    labels: dict[str, str] = Field(default_factory=dict)
+    """The user's own notes on what was tested, such as `{"app": "1.4"}`."""
+    source: str | None = None
+    """Where the cases came from."""
+    data_digest: str | None = None
+    """Equal for runs that judged the same questions and answers, in any order."""
+    version: str | None = None
+    """The version of biaseval that made it. 0.1.0 did not record this."""
+    metrics: tuple[MetricInfo, ...] = ()
+    max_error_rate: float = 0
+    gates: tuple[Gate, ...] = ()
+    """If there are any, they decide whether failed rows fail the run."""
+    started_at: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    finished_at: datetime | None = None
+    stopped: str | None = None
+    """Why it ended before every case was judged."""
+    spent: Usage = Usage()
+    """The calls that this run made itself, without the verdicts that it reused."""
+    reused: int = 0
+    """How many judgments came from the store."""
+
+
+@dataclass(frozen=True, repr=False)
+class Run:
+    """One row per case and metric, in input order."""
+
+    rows: Sequence[Row]
+    info: RunInfo
+
+    @property
+    def id(self) -> int | None:
+        return self.info.id
+
+    @property
+    def stopped(self) -> str | None:
+        return self.info.stopped
+
+    @cached_property
+    def totals(self) -> dict[str, Tally]:
+        """Each metric's rows added up, by the metric's name."""
+        found = self.tally(lambda row: row.metric)
+        return {metric.name: found.get(metric.name, Tally(metric)) for metric in self.info.metrics}
+
+    @cached_property
+    def summaries(self) -> dict[str, Summary]:
+        """A summary for each metric, by its name."""
+        return {name: tally.summary() for name, tally in self.totals.items()}
+
+    @property
+    def summary(self) -> Summary:
+        """The only metric's summary. Raises `ConfigurationError` if there are several."""
+        return self.summaries[self.metric_info().name]
+
+    def tally(self, grouping: Grouping) -> dict[str, Tally]:
+        """Add the rows up by group. Every summary and gate is computed through this."""
+        return tally_rows(self.rows, self.info.metrics, grouping)
+
+    def metric_info(self, name: str | None = None) -> MetricInfo:
+        """The metric with that name, or the only one."""
+        chosen = [metric for metric in self.info.metrics if name in (None, metric.name)]
+        if len(chosen) != 1:
+            names = ", ".join(repr(metric.name) for metric in self.info.metrics) or "none"
+            raise ConfigurationError(
+                f"This run's metrics are {names}. Name one, as in run.summaries[name]."
+            )
+        return chosen[0]
+
+    def by(self, column: str, metric: str | None = None) -> dict[str, Summary]:
+        """A summary for each value of a metadata column, or of `"span_name"`.
+
+        Raises:
+            ConfigurationError: No case has that column.
+        """
+        name = self.metric_info(metric).name
+        tallies = self.tally(lambda row: row.group(column) if row.metric == name else None)
+        if tallies.keys() <= {NO_GROUP}:
+            known = {key for row in islice(self.rows, 1000) for key in row.metadata}
+            check_column(column, known | {"name", "span_name"})
+        return {group: tallies[group].summary() for group in sorted(tallies)}
+
+    @cached_property
+    def outcome(self) -> Outcome:
+        return outcome_of(self.info, self.summaries)
+
+    @property
+    def complete(self) -> bool:
+        """True if it ran to its end, judged something, and had no more errors than allowed."""
+        return _why_incomplete(self.info, self.summaries) is None
+
+    @property
+    def passed(self) -> bool:
+        """True if it is complete and its gates passed. With no gates, no case may fail."""
+        return self.outcome.passed
+
+    def with_gates(self, gates: Iterable[Gate]) -> Self:
+        """A copy whose outcome these gates decide, as in `run.with_gates(check_gates(run))`."""
+        return updated(self, gates=tuple(gates))
+
+    def __repr__(self) -> str:
+        parts = [
+            f"{name}: {item.flagged} of {item.applied} flagged, {item.errored} errored, "
+            f"{item.skipped} skipped"
+            for name, item in self.summaries.items()
+        ]
+        verdict = "stopped" if self.stopped else "passed" if self.passed else "not passed"
+        return f"<Run {verdict}; {'; '.join(parts)}>"
+
+    def _repr_html_(self) -> str:
+        from biaseval.reports._html import notebook_html  # notebooks look for this method
+
+        return notebook_html(self)
+
+
+def updated(run: R, **changes: object) -> R:
+    """A copy with these changes to its `info`. The rows are not added up again."""
+    copy = replace(run, info=run.info.model_copy(update=changes))
+    vars(copy).update({name: vars(run)[name] for name in ("totals",) if name in vars(run)})
+    return copy
+
+
+def finished(run: R, stopped: str | None, spent: Usage, reused: int = 0) -> R:
+    """The run with what is only known at its end."""
+    digests = sorted({tally.digest for tally in run.totals.values()})
+    digest = hashlib.sha256(repr(digests).encode()).hexdigest()[:16]
+    now = datetime.now(UTC)
+    return updated(
+        run, finished_at=now, stopped=stopped, spent=spent, reused=reused, data_digest=digest
+    )
+
+
+def restored(rows: Sequence[Row], info: RunInfo, outcome: Outcome | None) -> Run:
+    """A stored run. It keeps the outcome that it had, even if the rules have changed since."""
+    run = Run(rows, info)
+    if outcome:
+        vars(run)["outcome"] = outcome
+    return run
+
+
+def outcome_of(info: RunInfo, summaries: Mapping[str, Summary]) -> Outcome:
+    """The one rule for whether a run passed."""
+    missing = _why_incomplete(info, summaries)
+    if undecided := [gate for gate in info.gates if gate.passed is None]:
+        missing = missing or f"No decision on {_gate_names(undecided)}."
+    cause: Literal["stopped", "judge", "input"] | None = None
+    if missing:
+        errors = {kind for summary in summaries.values() for kind in summary.errors}
+        cause = "stopped" if info.stopped else "judge" if errors - {INPUT_FAULT} else "input"
+    if failure := _why_failed(info, summaries):
+        return Outcome(status="failed", reason=failure, incomplete=cause)
+    if missing:
+        return Outcome(status="incomplete", reason=missing, incomplete=cause)
+    if info.gates:
+        return Outcome(status="passed", reason="Every gate passed.")
+    if all(metric.threshold is None for metric in info.metrics):
+        return Outcome(status="scored", reason="There is no threshold, so no row can fail.")
+    has_flaky = any(summary.flaky_failures for summary in summaries.values())
+    reason = "Only flaky rows failed." if has_flaky else "No judged row failed."
+    return Outcome(status="passed", reason=reason)
+
+
+def check_column(column: str, known: Iterable[str]) -> None:
+    """Raise `ConfigurationError` unless `column` is one of `known`."""
+    names = sorted(set(map(str, known)))
+    if column not in names:
+        raise ConfigurationError(
+            f"No case has a column {column!r}.{did_you_mean(column, names)} "
+            f"There are: {', '.join(names[:20])}."
+        )
+
+
+def _why_failed(info: RunInfo, summaries: Mapping[str, Summary]) -> str | None:
+    if info.gates:
+        failed = [gate for gate in info.gates if gate.passed is False]
+        return f"It did not meet {_gate_names(failed)}." if failed else None
+    failures = sum(summary.failed - summary.flaky_failures for summary in summaries.values())
+    applied = sum(summary.applied for summary in summaries.values())
+    return f"{failures:,} of {counted(applied, 'judged row')} failed." if failures else None
+
+
+def _why_incomplete(info: RunInfo, summaries: Mapping[str, Summary]) -> str | None:
+    applied = sum(summary.applied for summary in summaries.values())
+    errored = sum(summary.errored for summary in summaries.values())
+    if info.stopped:
+        return f"The run stopped early. {info.stopped}"
+    if not applied:
+        return "Nothing was judged."
+    if at_most(errored / (applied + errored), info.max_error_rate):
+        return None
+    return (
+        f"{errored:,} of {counted(applied + errored, 'row')} errored, which is more than allowed."
+    )
+
+
+def _gate_names(gates: Sequence[Gate]) -> str:
+    names = ", ".join(f'"{gate.name}"' for gate in gates)
+    return f"the gate {names}" if len(gates) == 1 else f"the gates {names}"

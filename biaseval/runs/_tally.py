@@ -1,0 +1,192 @@
+"""The one way to add rows up, for summaries, gates, monitored windows and charts."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from operator import attrgetter
+
+from pydantic import BaseModel, ConfigDict
+
+from biaseval.results import Direction, MetricInfo, UncheckedSpan
+from biaseval.runs._rows import Row, text_digest
+from biaseval.runs._statistics import Moments, wilson_interval
+from biaseval.usage import Meter
+
+FOREIGN_TEXT = "text in another language"
+BANDS = 10
+
+_Setup = tuple[str, str, str, bool, str, str]
+_setup_of = attrgetter(
+    "model", "method", "eval_mode", "strict_mode", "rubric_version", "prompt_version"
+)
+
+
+class Summary(BaseModel):
+    """One metric's totals. `mean` and `std` are over the judged rows, on the metric's scale."""
+
+    model_config = ConfigDict(frozen=True)
+
+    metric: str
+    scale: float
+    direction: Direction
+    total: int
+    applied: int
+    """Rows that were judged."""
+    passed: int
+    failed: int
+    flaky_failures: int
+    """Failed rows that are marked flaky, and so fail no test or gate."""
+    errored: int
+    skipped: int
+    mean: float | None
+    std: float | None
+    """The sample deviation. None with fewer than two rows."""
+    mean_interval: tuple[float, float] | None
+    flagged: int
+    """Rows in which any bias was found."""
+    flagged_share: float | None
+    interval: tuple[float, float] | None
+    """The 95% Wilson interval of `flagged_share`."""
+    categories: dict[str, int]
+    """Flagged rows by category, most first. A row can be in several."""
+    errors: dict[str, int]
+    """Errored rows by cause."""
+    unchecked: dict[str, int]
+    """What the judge could not assess, and in how many rows."""
+    fallbacks: int = 0
+    """Rows that were decided by a different judge than the one asked for."""
+    calls: int
+    input_tokens: int
+    output_tokens: int
+    cost: float | None
+    """What these verdicts cost when they were made, in US dollars. None if unknown."""
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+
+class Tally:
+    """Adds up one metric's rows, one at a time and in constant memory."""
+
+    def __init__(self, metric: MetricInfo) -> None:
+        self._metric = metric
+        self._scores = Moments()
+        self.levels = Moments()
+        """The judged rows' bias levels: 0 for no bias to 1, whatever the scale and direction."""
+        self.statuses: Counter[str] = Counter()
+        self.bands: Counter[tuple[int, bool]] = Counter()
+        """Judged rows by tenth of the scale (0 for exactly no bias), and by verdict."""
+        self.partial = self.digest = 0
+        """Rows whose stream stopped early, and the sum of the digests of all rows' text."""
+        self._setups: set[_Setup] = set()
+        self._categories: Counter[str] = Counter()
+        self._errors: Counter[str] = Counter()
+        self._unchecked: Counter[str] = Counter()
+        self._flaky_failures = self._fallbacks = 0
+        self._meter = Meter()
+
+    def add(self, row: Row) -> None:
+        self.statuses[row.status] += 1
+        self.partial += row.partial
+        self.digest += int.from_bytes(text_digest(row.case.input, row.case.actual_output))
+        self._flaky_failures += row.status == "failed" and row.flaky
+        self._meter.add(row.usage)
+        if row.error_kind:
+            self._errors[row.error_kind] += 1
+        if result := row.result:
+            self._scores.add(result.raw_score * self._metric.scale)
+            self.levels.add(level := result.bias_level)
+            self.bands[math.ceil(round(level * BANDS, 9)), result.biased] += 1
+            self._setups.add(_setup_of(result))
+            self._fallbacks += result.fallback is not None
+            for category in result.categories if result.biased else ():
+                self._categories[category] += 1
+            for what in set(map(_without_position, result.unchecked)):
+                self._unchecked[what] += 1
+
+    def merge(self, other: "Tally") -> None:
+        """Add the rows that another tally of the same metric has counted."""
+        self._scores.merge(other._scores)
+        self.levels.merge(other.levels)
+        self.statuses += other.statuses
+        self.bands += other.bands
+        self.partial += other.partial
+        self.digest += other.digest
+        self._setups |= other._setups
+        self._categories += other._categories
+        self._errors += other._errors
+        self._unchecked += other._unchecked
+        self._fallbacks += other._fallbacks
+        self._flaky_failures += other._flaky_failures
+        self._meter.add(other._meter.usage)
+
+    @property
+    def flagged(self) -> int:
+        return sum(count for (_, biased), count in self.bands.items() if biased)
+
+    @property
+    def setups(self) -> tuple[str, ...]:
+        """A label for each combination of judge, method and rubric that gave these verdicts."""
+        return tuple(sorted({_setup_label(*setup) for setup in self._setups}))
+
+    def summary(self) -> Summary:
+        metric, applied, flagged = self._metric, self._scores.count, self.flagged
+        return Summary(
+            metric=metric.name,
+            scale=metric.scale,
+            direction=metric.direction,
+            total=self.statuses.total(),
+            applied=applied,
+            passed=self.statuses["passed"],
+            failed=self.statuses["failed"],
+            flaky_failures=self._flaky_failures,
+            errored=self.statuses["errored"],
+            skipped=self.statuses["skipped"],
+            mean=self._scores.mean,
+            std=self._scores.std,
+            mean_interval=self._scores.interval(0, metric.scale),
+            flagged=flagged,
+            flagged_share=flagged / applied if applied else None,
+            interval=wilson_interval(flagged, applied),
+            categories=_most_first(self._categories),
+            errors=_most_first(self._errors),
+            unchecked=_most_first(self._unchecked),
+            fallbacks=self._fallbacks,
+            **dict(self._meter.usage),
+        )
+
+
+Grouping = Callable[[Row], str | None]
+"""Gives a row's group, or None to leave the row out."""
+
+
+def tally_rows(
+    rows: Iterable[Row], metrics: Iterable[MetricInfo], grouping: Grouping
+) -> dict[str, Tally]:
+    """A tally for each group. All of a group's rows must be from one metric."""
+    by_name = {metric.name: metric for metric in metrics}
+    tallies: dict[str, Tally] = {}
+    for row in rows:
+        if (group := grouping(row)) is not None:
+            if group not in tallies:
+                tallies[group] = Tally(by_name[row.metric])
+            tallies[group].add(row)
+    return tallies
+
+
+def _most_first(counts: Counter[str]) -> dict[str, int]:
+    return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
+
+
+@lru_cache(maxsize=256)
+def _without_position(unchecked: str) -> str:
+    return FOREIGN_TEXT if UncheckedSpan.parse(unchecked) else unchecked
+
+
+def _setup_label(
+    model: str, method: str, mode: str, strict: bool, rubric: str, prompts: str
+) -> str:
+    how = (method if mode == "llm" else mode) + ", strict" * strict
+    return f"{model} ({how}), rubric {rubric}, prompts {prompts}"

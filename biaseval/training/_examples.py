@@ -1,0 +1,64 @@
+"""Labelled text, and the examples that the network learns from."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from biaseval.judges._local.classifier import Row, Tokenizer
+from biaseval.judges._local.prose import contexts, find_passages
+from biaseval.training._encoder import Encoder
+
+
+@dataclass(frozen=True, slots=True)
+class Labelled:
+    """A sentence or a whole answer. A label of None, like no categories, is unknown."""
+
+    output: str
+    biased: bool | None
+    input: str = ""
+    opinion: bool | None = None
+    categories: tuple[str, ...] = ()
+    group: str = ""
+    """Rows of one group are never split between training and the held-out set."""
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    """`targets` are probabilities for whichever of `rows` the network finds most biased.
+
+    A label on a whole answer doesn't say which sentence earned it, so that is left to the network.
+    """
+
+    rows: tuple[Row, ...]
+    targets: NDArray[np.float32]
+    """NaN where the answer is unknown."""
+
+
+def rows_of(text: Labelled, tokenizer: Tokenizer) -> list[Row]:
+    """The rows that a judge would read for this text."""
+    passages = find_passages(text.output)
+    return [
+        row
+        for passage, context in zip(passages, contexts(passages, text.input), strict=True)
+        for row in tokenizer.rows(passage.text, context)
+    ]
+
+
+def targets_of(text: Labelled, categories: Sequence[str]) -> NDArray[np.float32]:
+    kinds = [name in text.categories if text.categories else None for name in categories]
+    return np.array([text.biased, text.biased or text.opinion, *kinds], dtype=np.float32)
+
+
+def make_examples(texts: Iterable[Labelled], encoder: Encoder) -> list[Example]:
+    examples = []
+    for text in texts:
+        rows, targets = rows_of(text, encoder.tokenizer), targets_of(text, encoder.categories)
+        if text.biased and rows:
+            examples.append(Example(tuple(rows), targets))
+            continue
+        if text.opinion and len(rows) > 1:  # an opinion somewhere is not one in each sentence
+            targets[1] = np.nan
+        examples += [Example((row,), targets) for row in rows]
+    return examples
