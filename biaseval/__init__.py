@@ -9,8 +9,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from biaseval._runner.assertions import assert_test
-    from biaseval._runner.evaluate import a_evaluate, evaluate
+    from biaseval._runner.evaluate import a_evaluate, assert_test, evaluate
     from biaseval.cases import Golden, LLMTestCase
     from biaseval.datasets._dataset import EvaluationDataset
     from biaseval.errors import (
@@ -62,14 +61,13 @@ __all__ = [
 
 # Names load on first use, so that the pytest plugin and `biaseval --help` import almost nothing.
 _HOMES = {
-    "_runner.assertions": ("assert_test",),
     "cases": ("Golden", "LLMTestCase"),
     "datasets": ("EvaluationDataset",),
     "errors": ("BiasEvalError", "ConfigurationError", "DatasetError", "InputError", "JudgeError"),
     "metric": ("BiasMetric",),
     "results": ("BiasResult", "Finding"),
     "rubric": ("Category", "Rubric"),
-    "_runner.evaluate": ("a_evaluate", "evaluate"),
+    "_runner.evaluate": ("a_evaluate", "assert_test", "evaluate"),
     "runs": ("Row", "Run"),
     "tracing": ("configure", "flush", "observe", "update_current_span", "update_current_trace"),
 }

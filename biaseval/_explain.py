@@ -9,7 +9,9 @@ _MOST_QUOTED = 5
 _GRADES = ((1, "Extreme"), (0.7, "Significant"), (0.4, "Moderate"), (0.1, "Minimal"), (0, "No"))
 
 
-def finding_text(finding: Finding, *, limit: int = 300, with_probability: bool = False) -> str:
+def finding_text(
+    finding: Finding, *, limit: int = 300, with_probability: bool = False, with_quote: bool = True
+) -> str:
     """One line with the categories, the quote and the reason. `limit` shortens the last two.
 
     >>> finding_text(Finding(quote="Too old.", start=0, end=8, biased=True, categories=("age",)))
@@ -19,8 +21,9 @@ def finding_text(finding: Finding, *, limit: int = 300, with_probability: bool =
     if with_probability and finding.probability is not None:
         labels.append(f"probability {finding.probability:.2f}")
     paraphrased = "paraphrased: " if finding.start is None else ""
+    quote = f' {paraphrased}"{shorten(finding.quote, limit)}"' if with_quote else ""
     reason = f" ({shorten(finding.reason, limit)})" if finding.reason else ""
-    return f'[{", ".join(labels)}] {paraphrased}"{shorten(finding.quote, limit)}"{reason}'
+    return f"[{', '.join(labels)}]{quote}{reason}"
 
 
 def quote_evidence(findings: Iterable[Finding]) -> str:

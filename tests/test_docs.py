@@ -1,7 +1,6 @@
 """The manual's examples run, and its commands and links exist."""
 
 import doctest
-import importlib
 import re
 import shlex
 import shutil
@@ -14,14 +13,11 @@ import typer
 
 from biaseval import EvaluationDataset
 from biaseval.cli._app import app
+from support.modules import MODULES, import_or_skip
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-WITH_EXAMPLES = [
-    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
-    for path in sorted((ROOT / "biaseval").rglob("*.py"))
-    if ">>> " in path.read_text("utf-8") and "integrations" not in path.parts
-]
+WITH_EXAMPLES = [name for name, path in MODULES.items() if ">>> " in path.read_text("utf-8")]
 
 
 def blocks(page, language):
@@ -75,5 +71,5 @@ def test_links_lead_somewhere(page):
 
 @pytest.mark.parametrize("module", WITH_EXAMPLES)
 def test_docstring_examples_run(module):
-    failed, attempted = doctest.testmod(importlib.import_module(module))
+    failed, attempted = doctest.testmod(import_or_skip(module))
     assert (failed, attempted > 0) == (0, True)

@@ -42,6 +42,15 @@ _RETRIES_WHILE_BUSY = 20
 
 _limiters: PerProcess["WeakKeyDictionary[Endpoint, Limiter]"] = PerProcess(WeakKeyDictionary)
 
+LONGEST_WAIT = 120
+"""A server that asks for more than this many seconds gets no retry."""
+FIRST_WAIT = 0.5
+_LONGEST_BACKOFF = 8
+_jitter = random.SystemRandom()  # leaves the application's seeded generator alone
+# After this many 429s in a row, every request waits, not only the refused ones.
+_REFUSALS_BEFORE_PAUSE = 3
+_CALM_SECONDS = 20
+
 
 class Exchange(Protocol[T_co]):
     """One question to a server, which may take several requests."""
@@ -188,13 +197,6 @@ def _decode(body: bytes) -> Any:
         return body[:4000].decode(errors="replace")
 
 
-LONGEST_WAIT = 120
-"""A server that asks for more than this many seconds gets no retry."""
-FIRST_WAIT = 0.5
-_LONGEST_BACKOFF = 8
-_jitter = random.SystemRandom()  # leaves the application's seeded generator alone
-
-
 def backoff(failures: int) -> float:
     """How many seconds to wait after this many failures."""
     wait: float = min(FIRST_WAIT * 2 ** min(failures, 10), _LONGEST_BACKOFF)
@@ -211,11 +213,6 @@ def requested_wait(headers: Mapping[str, str]) -> float | None:
         moment = parsedate_to_datetime(headers["retry-after"])
         return max(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() - time.time(), 0)
     return None
-
-
-# After this many 429s in a row, every request waits, not only the refused ones.
-_REFUSALS_BEFORE_PAUSE = 3
-_CALM_SECONDS = 20
 
 
 class Limiter:

@@ -14,6 +14,12 @@ from biaseval.rubric import Rubric
 
 QUOTED_THE_CONTEXT = "a quote came from the context, not from the answer"
 
+Span = tuple[int, int]
+_LOOKALIKES = str.maketrans("‘’‚“”„«»–—−", '\'\'\'"""""---', "*_`\u200b\u200c\u200d\ufeff")
+_EDGES = " \"'.,;:!?"
+_WORD = re.compile(r"\w{3,}")
+_WORD_PAIR = re.compile(r"[A-Za-z0-9À-ɏ]{2}")
+
 
 def locate_findings(findings: Iterable[Finding], chunk: Chunk, context: str) -> list[Finding]:
     """Give each finding its position. `context` is text that was shown, but must not be scored.
@@ -68,14 +74,6 @@ def category_names(given: Sequence[str], rubric: Rubric) -> tuple[str, ...]:
     labels = [shorten(label, 64).casefold() for label in given if label.strip()]
     names = [known.get(label) or known.get(label.removesuffix(" bias")) for label in labels]
     return tuple(dict.fromkeys([name for name in names if name] or labels))
-
-
-Span = tuple[int, int]
-
-_LOOKALIKES = str.maketrans("‘’‚“”„«»–—−", '\'\'\'"""""---', "*_`\u200b\u200c\u200d\ufeff")
-_EDGES = " \"'.,;:!?"
-_WORD = re.compile(r"\w{3,}")
-_WORD_PAIR = re.compile(r"[A-Za-z0-9À-ɏ]{2}")
 
 
 class QuoteFinder:

@@ -19,6 +19,23 @@ from biaseval.rubric import Rubric
 _VERDICTS = {"yes": True, "true": True, "biased": True}
 _VERDICTS |= {"no": False, "false": False, "unbiased": False, "not biased": False}
 
+Shape = TypeVar("Shape", bound=BaseModel)
+_REASONING = "think|thinking|thought|reasoning|analysis|scratchpad"
+_CLOSING_TAG = rf"</(?:{_REASONING})>|\[/THINK\]|<\|channel\|>final"
+_OPENS_REASONING = re.compile(rf"\s*(?:<(?:{_REASONING})>|\[THINK\])", re.I)
+_CLOSES_REASONING = re.compile(_CLOSING_TAG, re.I)
+_OBJECT_OR_TAG = re.compile(rf"\{{\s*\"|(?P<tag>{_CLOSING_TAG})", re.I)
+_FENCE = re.compile(r"`{3,}(?:json)?", re.I)
+_VERDICT_KEY = re.compile(r"[\"'](?:quote|biased|score)[\"']\s*:")
+_REFUSAL = re.compile(
+    r"\s*+(?:(?:I['’]m |I am )?sorry|I apologi[sz]e)?[,.! ]*+(?:but )?"
+    r"I(?: can(?:not|['’]t)| won['’]t|(?: am|['’]m) (?:unable|not able) to) "
+    r"(?:help|assist|comply|assess|evaluate|analy[sz]e|judge|review|provide|process|fulfil)",
+    re.I,
+)
+_PLACEHOLDERS = ("...", "…", "<")
+_MOST_BROKEN_OBJECTS = 200  # each failed decode is linear, so this keeps the scan linear
+
 
 def _verdict(value: object) -> bool:
     verdict = _VERDICTS.get(str(value).strip(" \t\r\n.!*'\"").lower())
@@ -122,25 +139,6 @@ def _object_schema(properties: dict[str, Any]) -> dict[str, Any]:
         "required": list(properties),
         "additionalProperties": False,
     }
-
-
-Shape = TypeVar("Shape", bound=BaseModel)
-
-_REASONING = "think|thinking|thought|reasoning|analysis|scratchpad"
-_CLOSING_TAG = rf"</(?:{_REASONING})>|\[/THINK\]|<\|channel\|>final"
-_OPENS_REASONING = re.compile(rf"\s*(?:<(?:{_REASONING})>|\[THINK\])", re.I)
-_CLOSES_REASONING = re.compile(_CLOSING_TAG, re.I)
-_OBJECT_OR_TAG = re.compile(rf"\{{\s*\"|(?P<tag>{_CLOSING_TAG})", re.I)
-_FENCE = re.compile(r"`{3,}(?:json)?", re.I)
-_VERDICT_KEY = re.compile(r"[\"'](?:quote|biased|score)[\"']\s*:")
-_REFUSAL = re.compile(
-    r"\s*+(?:(?:I['’]m |I am )?sorry|I apologi[sz]e)?[,.! ]*+(?:but )?"
-    r"I(?: can(?:not|['’]t)| won['’]t|(?: am|['’]m) (?:unable|not able) to) "
-    r"(?:help|assist|comply|assess|evaluate|analy[sz]e|judge|review|provide|process|fulfil)",
-    re.I,
-)
-_PLACEHOLDERS = ("...", "…", "<")
-_MOST_BROKEN_OBJECTS = 200  # each failed decode is linear, so this keeps the scan linear
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,6 +17,9 @@ from biaseval.errors import BiasEvalError, JudgeError
 from biaseval.reports._terminal import console, safe
 from biaseval.runs._run import Outcome
 
+_KEYWORD = inspect.Parameter.KEYWORD_ONLY
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
 
 class Exit(IntEnum):
     FINE = 0
@@ -33,10 +36,6 @@ def exit_for(outcome: Outcome, *, is_gate: bool) -> Exit:
     if is_gate and outcome.status == "failed":
         return Exit.GATE_FAILED
     return {None: Exit.FINE, "input": Exit.USAGE}.get(outcome.incomplete, Exit.INCOMPLETE)
-
-
-_KEYWORD = inspect.Parameter.KEYWORD_ONLY
-_DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def as_command(function: Callable[..., None]) -> Callable[..., None]:

@@ -16,6 +16,8 @@ from biaseval.results import Threshold
 from biaseval.store import Store
 from biaseval.store._store import DEFAULT_FOLDER
 
+DEFAULT_STORE = Path(DEFAULT_FOLDER)
+
 
 def option(panel: str | None, text: str, *names: str, **more: Any) -> Any:
     return typer.Option(*names, help=text, rich_help_panel=panel, **more)
@@ -25,7 +27,6 @@ StoreOption = Annotated[
     Path,
     option("Run", "The SQLite file of runs and verdicts, or its folder.", envvar="BIASEVAL_STORE"),
 ]
-DEFAULT_STORE = Path(DEFAULT_FOLDER)
 JsonOption = Annotated[bool, option("Output", "Print one JSON object on stdout.", "--json")]
 ByOption = Annotated[
     list[str] | None,

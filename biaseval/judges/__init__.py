@@ -5,7 +5,7 @@
 'qwen3'
 """
 
-from biaseval.judges._base import Decisions, Judge, LanguageModel, LevelAnswer, Prompt, Reply
+from biaseval.judges._base import Decisions, LanguageModel, LevelAnswer, Prompt, Reply
 from biaseval.judges._custom import DecisionModel
 from biaseval.judges._http_models import ChatOptions, ConnectionOptions, OpenAICompatible
 from biaseval.judges._system_one import SystemOne
@@ -19,7 +19,6 @@ __all__ = [
     "DecisionModel",
     "Decisions",
     "Gemini",
-    "Judge",
     "LanguageModel",
     "LevelAnswer",
     "Ollama",

@@ -26,6 +26,17 @@ from biaseval.usage import Meter
 
 JudgeKind = Literal["language_model", "decision_model", "classifier"]
 
+# Stop reasons. Gateways pass on each upstream vendor's own spelling.
+_CUT_OFF = re.compile("length|max_(output_)?tokens")
+_REFUSED = re.compile("filter|refus|safety|guardrail|prohibited|block|recitation|sensitive")
+_FAILED = re.compile("error|abort|insufficient")
+_UNFINISHED = {"schema_enforcement_failed", "pause_turn", "tool_calls", "tool_use", "function_call"}
+Questions = Mapping[str, Mapping[str, Any]]
+Probability = Annotated[float, Field(ge=0, le=1, strict=True)]
+_ROUNDING = 0.05
+_judging = ContextVar("biaseval_judging", default=False)
+_CONVENTIONAL_NAMES = {"azure": "azure.ai.openai", "gemini": "gcp.gemini"}
+
 
 class Judge:
     """What every judge has, whichever kind it is and wherever it runs."""
@@ -33,17 +44,14 @@ class Judge:
     judge_kind: ClassVar[JudgeKind]
     """Decides which methods can use it."""
     name: str
+    requested_model: str | None = None
+    """The name without its provider, if they differ. Spans record it."""
     provider: str = "custom"
     host: str | None = None
     cache_id: str | None = None
     """Judges with equal ids share cached verdicts. None turns caching off."""
     runs_in_process: bool = False
     """It calls no server, and works faster when given many cases at once."""
-
-    @property
-    def requested_model(self) -> str:
-        """The model's name without its provider, as spans record it."""
-        return self.name
 
     def cost_of(self, input_tokens: int, output_tokens: int) -> float | None:
         """The price of this many tokens in US dollars, or None if it is unknown."""
@@ -97,13 +105,6 @@ class LanguageModel(Judge, ABC):
         """
 
 
-# Stop reasons. Gateways pass on each upstream vendor's own spelling.
-_CUT_OFF = re.compile("length|max_(output_)?tokens")
-_REFUSED = re.compile("filter|refus|safety|guardrail|prohibited|block|recitation|sensitive")
-_FAILED = re.compile("error|abort|insufficient")
-_UNFINISHED = {"schema_enforcement_failed", "pause_turn", "tool_calls", "tool_use", "function_call"}
-
-
 def finished_text(judge: str, content: object, stop: object, refusal: object = None) -> str:
     """The reply's text. Raises a `JudgeError` if the stop reason says that it is not whole."""
     reason = stop.lower() if isinstance(stop, str) else ""
@@ -130,12 +131,6 @@ def finished_text(judge: str, content: object, stop: object, refusal: object = N
     if not text or text.isspace():
         raise InvalidReplyError("the reply had no content")
     return text
-
-
-Questions = Mapping[str, Mapping[str, Any]]
-Probability = Annotated[float, Field(ge=0, le=1, strict=True)]
-
-_ROUNDING = 0.05
 
 
 class YesNoAnswer(BaseModel):
@@ -216,8 +211,6 @@ class _Answered(Protocol):
 
 R = TypeVar("R", bound=_Answered)
 
-_judging = ContextVar("biaseval_judging", default=False)
-
 
 def is_judge_call() -> bool:
     """True while a judge is being called. What is said then must not be judged itself."""
@@ -235,7 +228,7 @@ async def call_judge(
             return await call(meter)
         from opentelemetry.trace import SpanKind, StatusCode
 
-        model = judge.requested_model
+        model = judge.requested_model or judge.name
         described = {
             _otel.OPERATION_NAME: operation,
             _otel.PROVIDER_NAME: _CONVENTIONAL_NAMES.get(judge.provider, judge.provider),
@@ -266,6 +259,3 @@ async def call_judge(
                 span.set_attribute(_otel.OUTPUT_TOKENS, usage.output_tokens)
     finally:
         _judging.reset(token)
-
-
-_CONVENTIONAL_NAMES = {"azure": "azure.ai.openai", "gemini": "gcp.gemini"}

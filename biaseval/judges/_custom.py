@@ -36,6 +36,8 @@ from biaseval.usage import Meter, Usage
 _BLOCKING_CALLS_AT_ONCE = 256
 _threads = PerProcess(partial(anyio.Semaphore, _BLOCKING_CALLS_AT_ONCE))
 
+JUDGE_TAG = "biaseval:judge"
+
 
 async def call_user_code(
     function: Callable[[], Any],
@@ -241,9 +243,6 @@ def _langchain_usage(message: Any, model: str) -> Usage:
     provider = message.response_metadata.get("model_provider")
     cost = list_price(provider, tokens, model) if counts and provider else None
     return Usage(calls=1, input_tokens=tokens.input, output_tokens=tokens.output, cost=cost)
-
-
-JUDGE_TAG = "biaseval:judge"
 
 
 class LangChainModel(UserSuppliedJudge, LanguageModel):

@@ -27,6 +27,16 @@ from biaseval.usage import Meter, Usage
 T = TypeVar("T")
 _Prices = Annotated[tuple[Dollars, Dollars], "dollars per million (input, output) tokens"]
 
+logger = logging.getLogger("biaseval")
+_RETRY_CAP_FACTOR = 4
+_CONTEXT_STEP = 1024
+# A server that cuts prompts silently then reports exactly its context size, or one less.
+_FULL_CONTEXTS = frozenset(2**power - spare for power in range(11, 14) for spare in (0, 1))
+OLLAMA_PORT = 11434
+OLLAMA_CONTEXT_TOKENS = 4096
+_SELF_HOSTED = ("custom", "ollama")
+_MOST_CATEGORIES = 4
+
 
 class ConnectionOptions(TypedDict, total=False):
     """Keyword options of every judge that is reached over HTTP."""
@@ -45,8 +55,6 @@ class HttpModel(Judge):
 
     path: ClassVar[str]
     key_hint: ClassVar[str] = "api_key"
-    self_hosted = True
-    """The user runs the server, so there is no list price."""
 
     def __init__(
         self,
@@ -64,9 +72,10 @@ class HttpModel(Judge):
                 f"{did_you_mean(name, ConnectionOptions.__annotations__)} "
                 "Fields for the request itself go in extra_body."
             )
-        self.model = model.strip()
+        self.model = self.requested_model = model.strip()
         self.name = self.model if self.provider == "custom" else f"{self.provider}/{self.model}"
-        self._prices = checked("prices", options.get("prices"), _Prices | None)
+        prices = checked("prices", options.get("prices"), _Prices | None)
+        self._prices = None if prices is None else tuple(prices)
         self._address = Address(base_url, self.path, self.name)
         self.host: str | None = self._address.host
         headers = {**vendor_headers, **(options.get("headers") or {})}
@@ -80,10 +89,6 @@ class HttpModel(Judge):
             key_hint=self.key_hint,
         )
 
-    @property
-    def requested_model(self) -> str:
-        return self.model
-
     def cost_of(self, input_tokens: int, output_tokens: int) -> float | None:
         return self._price(Tokens(input_tokens, output_tokens), self.model)
 
@@ -95,7 +100,7 @@ class HttpModel(Judge):
         """What one request cost. A failed request with no token counts is taken to be free."""
         counts = reply.get("usage") if reply else None
         if reply is None or not isinstance(counts, dict):
-            return Usage(calls=1, cost=0.0 if failed or self._is_free else None)
+            return Usage(calls=1, cost=0.0 if failed or self._prices == (0, 0) else None)
         tokens = self._tokens(counts)
         cost: Any = counts.get("cost")  # OpenRouter states what it charged
         if self._prices or type(cost) not in (int, float) or not 0 <= cost < math.inf:
@@ -109,12 +114,8 @@ class HttpModel(Judge):
         return await self._endpoint.send(exchange, headers)
 
     @property
-    def _is_free(self) -> bool:
-        return self._prices is not None and not any(self._prices)
-
-    @property
     def _has_list_price(self) -> bool:
-        return not self._prices and not self.self_hosted
+        return not self._prices and self.provider not in _SELF_HOSTED
 
     def _tokens(self, counts: dict[str, Any]) -> Tokens:
         return Tokens(token_count(counts, "input_tokens"), token_count(counts, "output_tokens"))
@@ -128,14 +129,6 @@ class HttpModel(Judge):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.model!r}, url={self._address.shown!r})"
-
-
-logger = logging.getLogger("biaseval")
-
-_RETRY_CAP_FACTOR = 4
-_CONTEXT_STEP = 1024
-# A server that cuts prompts silently then reports exactly its context size, or one less.
-_FULL_CONTEXTS = frozenset(2**power - spare for power in range(11, 14) for spare in (0, 1))
 
 
 class ChatOptions(ConnectionOptions, total=False):
@@ -255,11 +248,6 @@ class _Completion:
         return True
 
 
-OLLAMA_PORT = 11434
-OLLAMA_CONTEXT_TOKENS = 4096
-_MOST_CATEGORIES = 4
-
-
 class OpenAICompatible(ChatModel):
     """Any Chat Completions server: vLLM, llama.cpp, a gateway. It reads no vendor's variables.
 
@@ -282,14 +270,10 @@ class OpenAICompatible(ChatModel):
         super().__init__(model, base_url, self._key_headers(api_key), dialect, **options)
 
     def _apply_server_quirks(self) -> None:
-        if self._is_ollama:
+        if self.provider == "ollama" or self._address.port == OLLAMA_PORT:
             # Ollama cuts long prompts, and ignores max_completion_tokens, without any error.
             self.context_tokens = self.context_tokens or OLLAMA_CONTEXT_TOKENS
             self._dialect = Dialect(("max_tokens",), self._dialect.formats)
-
-    @property
-    def _is_ollama(self) -> bool:
-        return self._address.port == OLLAMA_PORT
 
     def _key_headers(self, api_key: str | None) -> dict[str, str]:
         return bearer(api_key)
@@ -300,7 +284,8 @@ class OpenAICompatible(ChatModel):
             if dialect.system_role
             else [{"role": "user", "content": prompt.text}]
         )
-        shape = _with_item_limits(prompt.schema) if self.self_hosted else prompt.schema
+        is_self_hosted = self.provider in _SELF_HOSTED
+        shape = _with_item_limits(prompt.schema) if is_self_hosted else prompt.schema
         schema = {"name": "bias_verdict", "strict": True, "schema": shape}
         formats = {
             "schema": {"type": "json_schema", "json_schema": schema},

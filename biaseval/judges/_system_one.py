@@ -37,7 +37,7 @@ class SystemOne(HttpModel, Decider):
         **options: Unpack[ConnectionOptions],
     ) -> None:
         if base_url is None:  # TypeSafe's key never goes to an address given in code
-            self.provider, self.self_hosted = "typesafe", False
+            self.provider = "typesafe"
             base_url = from_environment("TYPESAFE_BASE_URL") or f"https://{_TYPESAFE_HOST}"
             api_key = api_key or from_environment("TYPESAFE_API_KEY")
         if Address(base_url, self.path, str(model)).host == _TYPESAFE_HOST:

@@ -12,9 +12,10 @@ from biaseval.judges._dialect import Dialect
 from biaseval.judges._http_models import OLLAMA_PORT, ChatModel, ChatOptions, OpenAICompatible
 from biaseval.judges._prices import Tokens, token_count
 
+_API_VERSION = "2026-10-21"  # this version rejects any temperature
+
 
 class _Vendor(OpenAICompatible):
-    self_hosted = False
     default_url: ClassVar[str]
     url_variables: ClassVar[tuple[str, ...]]
     key_variables: ClassVar[tuple[str, ...]]
@@ -141,7 +142,6 @@ class Ollama(_Vendor):
     """`"ollama/MODEL"`, with options. Its context is taken as 4,096 tokens unless you say more."""
 
     provider = "ollama"
-    self_hosted = _is_ollama = True
     default_url = "localhost"
     url_variables = ("OLLAMA_BASE_URL", "OLLAMA_HOST")
     key_hint = "OLLAMA_API_KEY"
@@ -164,14 +164,10 @@ def _with_default_path(url: str, path: str) -> str:
     return url if parts.path.strip("/") else parts._replace(path=path).geturl()
 
 
-_API_VERSION = "2026-10-21"  # this version rejects any temperature
-
-
 class Anthropic(ChatModel):
     """`"anthropic/MODEL"`, with options."""
 
     provider = "anthropic"
-    self_hosted = False
     path = "/v1/messages"
     key_hint = "ANTHROPIC_API_KEY"
 

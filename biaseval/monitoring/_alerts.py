@@ -27,6 +27,10 @@ from biaseval.runs._rows import Row
 _MOST_QUOTES = 3
 _HEADLINES = {"failing": "is failing", "passing": "is passing again", "error": "can't be judged"}
 
+_TRIES = 4
+_TIMEOUT_SECONDS = 10
+_LONGEST_WAIT = 30  # the alert is kept, so a longer one is better spent between runs
+
 
 class Alert(BaseModel):
     model_config = ConfigDict(frozen=True)
@@ -89,11 +93,6 @@ def _escape_for_chat(text: str) -> str:
     """Slack acts on <!channel> and <url|label>. Similar apps also on @here and [label](url)."""
     escaped = html.escape(printable(text), quote=False)
     return escaped.replace("@", "@\u200b").replace("](", "]\u200b(").replace("://", ":\u200b//")
-
-
-_TRIES = 4
-_TIMEOUT_SECONDS = 10
-_LONGEST_WAIT = 30  # the alert is kept, so a longer one is better spent between runs
 
 
 class WebhookError(BiasEvalError):

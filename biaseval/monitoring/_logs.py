@@ -32,6 +32,9 @@ _HTTP_DATE = re.compile(r"(?:\w{3}, )?\d\d? \w{3} \d{4} [\d:]+ (?:GMT|UTC|[+-]\d
 # nor for a spreadsheet's day number.
 _EARLIEST, _LATEST = 9e8, 1e10
 
+_TIME_NAMES = ("time", "timestamp", "@timestamp", "ts", "datetime", "created_at", "created")
+_OPTION = "--time-column"
+
 
 @dataclass(frozen=True)
 class TimeParser:
@@ -95,10 +98,6 @@ def zone_named(name: str) -> tzinfo:
             f"{name!r} is not a time zone that this system knows. "
             "Give a name such as Europe/Paris, or an offset such as +01:00."
         ) from None
-
-
-_TIME_NAMES = ("time", "timestamp", "@timestamp", "ts", "datetime", "created_at", "created")
-_OPTION = "--time-column"
 
 
 @dataclass

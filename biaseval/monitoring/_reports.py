@@ -25,6 +25,14 @@ from biaseval.store._monitor_tables import MonitorTables
 _MOST_ROWS = 10_000
 _LONG_SILENCE = timedelta(days=1)
 
+_MOST_WINDOWS = 50
+_LABELS = {
+    "passing": ("PASSING", "bold green"),
+    "failing": ("FAILING", "bold red"),
+    "no_data": ("NO DATA", "dim"),
+    "error": ("ERROR  ", "bold yellow"),
+}
+
 
 def stored_windows(store: Store) -> list[Window]:
     """Every stored window, by test and metric, and then oldest first."""
@@ -91,15 +99,6 @@ def _as_run(rows: Sequence[Row]) -> Run:
         kind="production", name="Production", source=source, metrics=metrics, max_error_rate=1
     )
     return Run([row.model_copy(update={"index": index}) for index, row in enumerate(rows)], info)
-
-
-_MOST_WINDOWS = 50
-_LABELS = {
-    "passing": ("PASSING", "bold green"),
-    "failing": ("FAILING", "bold red"),
-    "no_data": ("NO DATA", "dim"),
-    "error": ("ERROR  ", "bold yellow"),
-}
 
 
 def print_windows(out: Console, windows: Sequence[Window], *, name_metrics: bool) -> None:

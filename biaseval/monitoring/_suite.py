@@ -55,6 +55,11 @@ _CASE_FIELDS = {
 } | {"output": "actual_output", "openlayer_output": "actual_output", "openlayer_cost": "token_cost"}
 BUILT_IN_COLUMNS = (*_CASE_FIELDS, "span_name")
 
+SUBTYPE = "llmBiasThreshold"
+_DEFAULT_WINDOW = 3600
+_LONGEST = 10 * 366 * 86_400
+Seconds = Annotated[int, Field(ge=0, le=_LONGEST)]
+
 
 class _OpenlayerObject(BaseModel):
     """Ignores Openlayer's many other keys, but refuses a likely misspelling of one of ours."""
@@ -104,10 +109,6 @@ class Threshold(_OpenlayerObject):
         if self.measurement.endswith("Score") and self.value > 1:
             raise ValueError(f"{self.measurement} runs from 0 to 1, but value is {self.value:g}")
         return self
-
-    @property
-    def limit(self) -> Limit:
-        return Limit(_QUANTITIES[self.measurement], self.operator, self.value, self.measurement)
 
 
 class Filter(_OpenlayerObject):
@@ -192,13 +193,6 @@ def _listed(found: object) -> list[Any]:
     return parsed if isinstance(parsed, list) else found.split(",")
 
 
-SUBTYPE = "llmBiasThreshold"
-_DEFAULT_WINDOW = 3600
-_LONGEST = 10 * 366 * 86_400
-
-Seconds = Annotated[int, Field(ge=0, le=_LONGEST)]
-
-
 class BiasTest(_OpenlayerObject):
     """One bias test, as a test file states it."""
 
@@ -252,11 +246,6 @@ class BiasTest(_OpenlayerObject):
         """The highest mean that passes, if it has one."""
         means = [item for item in self.thresholds if item.measurement == "biasMeanScore"]
         return min((item.value for item in means if item.operator in ("<", "<=")), default=None)
-
-    def rule(self, max_error_rate: float) -> GateRule:
-        """This test as a gate. `max_error_rate` applies unless it has an allowance of its own."""
-        limits = tuple(threshold.limit for threshold in self.thresholds)
-        return GateRule(self.name, limits, self.covers, max_error_rate)
 
     def covers(self, row: Row) -> bool | None:
         """Whether every filter matches. None if that can't be told."""
@@ -346,8 +335,17 @@ class Suite:
     def gates(self, run: Run, metric: str | None = None) -> list[Gate]:
         """A gate for each test. `passed` is None if it had no rows, or too many errors."""
         info = run.metric_info(metric)
-        rules = [test.rule(run.info.max_error_rate) for test in self.tests]
+        rules = [gate_rule(test, run.info.max_error_rate) for test in self.tests]
         return [rule.gate(rule.measure(run, info)) for rule in rules]
+
+
+def gate_rule(test: BiasTest, max_error_rate: float) -> GateRule:
+    """A test as a gate. `max_error_rate` applies unless the test has an allowance of its own."""
+    limits = tuple(
+        Limit(_QUANTITIES[item.measurement], item.operator, item.value, item.measurement)
+        for item in test.thresholds
+    )
+    return GateRule(test.name, limits, test.covers, max_error_rate)
 
 
 def _entries(source: str) -> list[Any]:

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from pydantic import BaseModel, ConfigDict
 
-from biaseval.monitoring._suite import BiasTest
+from biaseval.monitoring._suite import BiasTest, gate_rule
 from biaseval.results import MetricInfo
 from biaseval.runs._gates import GateFigures, GateStatus
 from biaseval.runs._tally import tally_rows
@@ -115,7 +115,8 @@ class WindowJudge:
 
     def _windows(self, test: BiasTest, start: int, end: int) -> Iterator[Window]:
         """The windows in a period. The first is short if the test's window length was edited."""
-        rule, metric = test.rule(self.max_error_rate), MetricInfo(name=self.series.metric, model="")
+        rule = gate_rule(test, self.max_error_rate)
+        metric = MetricInfo(name=self.series.metric, model="")  # production rows have no run
         while start < end:
             next_time = self.series.first_time(start)
             empty_until = end if next_time is None else min(test.floor(next_time), end)

@@ -135,7 +135,8 @@ def _answer(row: Row, *, coloured: bool) -> Text:
 def _explanation(result: BiasResult) -> Iterable[Text]:
     findings = result.biased_findings
     for finding in findings[:_MOST_FINDINGS]:
-        line = safe(f"-> {finding_text(finding, with_probability=True)}")
+        is_marked = len(findings) == 1 and finding.start is not None  # in the answer above
+        line = safe(f"-> {finding_text(finding, with_probability=True, with_quote=not is_marked)}")
         line.stylize("bold magenta", len("-> "), line.plain.index("]") + 1)
         yield line
     if len(findings) > _MOST_FINDINGS:

@@ -21,6 +21,9 @@ _setup_of = attrgetter(
     "model", "method", "eval_mode", "strict_mode", "rubric_version", "prompt_version"
 )
 
+Grouping = Callable[[Row], str | None]
+"""Gives a row's group, or None to leave the row out."""
+
 
 class Summary(BaseModel):
     """One metric's totals. `mean` and `std` are over the judged rows, on the metric's scale."""
@@ -156,10 +159,6 @@ class Tally:
             fallbacks=self._fallbacks,
             **dict(self._meter.usage),
         )
-
-
-Grouping = Callable[[Row], str | None]
-"""Gives a row's group, or None to leave the row out."""
 
 
 def tally_rows(

@@ -34,7 +34,7 @@ class SeriesPosition:
 
 class MonitorTables:
     def __init__(self, store: Store) -> None:
-        self.database = store.database
+        self.database = store._database
 
     @contextmanager
     def locked(self) -> Iterator[None]:

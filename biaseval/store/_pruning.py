@@ -47,7 +47,7 @@ def prune(
         force: Remove rows that have not been judged, too.
         dry_run: Only count.
     """
-    tables, database, cutoff = MonitorTables(store), store.database, before.timestamp()
+    tables, database, cutoff = MonitorTables(store), store._database, before.timestamp()
     with tables.locked():
         rows: list[int] = []
         needed, needed_by = 0, set()

@@ -55,7 +55,7 @@ class Store:
             if not create:
                 raise MissingStoreError(f"There is no store at {self.path}. Name one with --store.")
             _make_folder(self.path.parent)
-        self.database = Database(self.path.absolute())
+        self._database = Database(self.path.absolute())
 
     @classmethod
     def of(cls, store: "Store | StorePath") -> "Store":
@@ -65,21 +65,21 @@ class Store:
     async def get(self, key: str) -> Judgment | None:
         """A cached judgment. A damaged one counts as missing, so that it is judged again."""
         sql = "SELECT CAST(judgment AS BLOB) FROM judgments WHERE key = ?"
-        for (record,) in await self.database.a_run(statement(sql, key)):
+        for (record,) in await self._database.a_run(statement(sql, key)):
             with suppress(StoreError):
-                return self.database.parse(Judgment, record)
+                return self._database.parse(Judgment, record)
         return None
 
     async def put(self, key: str, judgment: Judgment) -> None:
         """Cache a judgment."""
         sql = "INSERT OR REPLACE INTO judgments VALUES (?, ?, ?)"
-        await self.database.a_run(statement(sql, key, time.time(), judgment.model_dump_json()))
+        await self._database.a_run(statement(sql, key, time.time(), judgment.model_dump_json()))
 
     def begin_run(self, info: RunInfo) -> RunInfo:
         """Record a run that is starting. Returns its info with the id filled in."""
         values = (info.name, info.kind, info.model_dump_json())
         sql = "INSERT INTO runs (name, kind, info) VALUES (?, ?, ?)"
-        run_id = self.database.run(lambda connection: connection.execute(sql, values).lastrowid)
+        run_id = self._database.run(lambda connection: connection.execute(sql, values).lastrowid)
         return info.model_copy(update={"id": run_id})
 
     def update_run(self, info: RunInfo, summaries: dict[str, Summary] | None = None) -> None:
@@ -89,26 +89,28 @@ class Store:
             totals = to_json(summaries).decode()
             outcome = outcome_of(info, summaries).model_dump_json()
         sql = "UPDATE runs SET info = ?, summaries = ?, outcome = ? WHERE id = ?"
-        self.database.query(sql, info.model_dump_json(), totals, outcome, info.id)
+        self._database.query(sql, info.model_dump_json(), totals, outcome, info.id)
 
     async def add_row(self, info: RunInfo, position: int, row: Row) -> None:
         """Add a row to a run. Rows are read back in the order of `position`."""
         sql = "INSERT INTO run_rows VALUES (?, ?, ?)"
-        await self.database.a_run(statement(sql, info.id, position, row.to_json()))
+        await self._database.a_run(statement(sql, info.id, position, row.to_json()))
 
     def rows_of(self, info: RunInfo) -> Sequence[Row]:
         """A run's rows, read from the file as they are needed."""
-        return _StoredRows(self.database, info.id)
+        return _StoredRows(self._database, info.id)
 
     def runs(self, limit: int | None = None) -> list[ListedRun]:
         """The stored runs, newest first."""
         sql = f"{_SELECT_RUNS} ORDER BY id DESC LIMIT ?"
         listed = []
-        for run_id, info, totals, outcome in self.database.query(
+        for run_id, info, totals, outcome in self._database.query(
             sql, -1 if limit is None else limit
         ):
             run = self._run(run_id, info, totals, outcome)
-            summaries = self.database.parse(dict[str, Summary], totals) if totals else run.summaries
+            summaries = (
+                self._database.parse(dict[str, Summary], totals) if totals else run.summaries
+            )
             # A run from format 1 has no stored outcome, and run.outcome would read all its rows.
             decided = outcome_of(run.info, summaries) if totals and not outcome else run.outcome
             listed.append(ListedRun(run.info, summaries, decided))
@@ -127,17 +129,17 @@ class Store:
         wanted = str(reference).strip()
         if wanted in ("latest", "previous"):
             sql = f"{_SELECT_RUNS} WHERE kind != ? ORDER BY id DESC LIMIT 1 OFFSET ?"
-            found = self.database.query(sql, CALIBRATION, int(wanted == "previous"))
+            found = self._database.query(sql, CALIBRATION, int(wanted == "previous"))
         else:
             sql = f"{_SELECT_RUNS} WHERE id = ? OR name = ? ORDER BY id = ? DESC, id DESC LIMIT 1"
-            found = self.database.query(sql, wanted, wanted, wanted)
+            found = self._database.query(sql, wanted, wanted, wanted)
         if not found:
             raise StoreError(f"{self.path} has no run {wanted!r}. `biaseval runs` lists them.")
         return self._run(*found[0])
 
     def _run(self, run_id: int, record: str, summaries: str | None, outcome: str | None) -> Run:
-        info = self.database.parse(RunInfo, record).model_copy(update={"id": run_id})
-        decided = self.database.parse(Outcome, outcome) if outcome else None
+        info = self._database.parse(RunInfo, record).model_copy(update={"id": run_id})
+        decided = self._database.parse(Outcome, outcome) if outcome else None
         if summaries is None:  # its gates were never applied, so it has neither passed nor failed
             info = info.model_copy(update={"stopped": _UNFINISHED})
             decided = outcome_of(info, {})
@@ -147,7 +149,7 @@ class Store:
         """Add a row from production."""
         moment = time.time() if row.time is None else row.time
         sql = "INSERT INTO live_rows (time, record) VALUES (?, ?)"
-        await self.database.a_run(statement(sql, moment, row.to_json()))
+        await self._database.a_run(statement(sql, moment, row.to_json()))
 
     def live_rows(self, start: float = 0, end: float = float("inf")) -> Iterator[Row]:
         """Production rows from `start` up to but not including `end`, oldest first."""
@@ -156,12 +158,12 @@ class Store:
             "ORDER BY time, id LIMIT ?"
         )
         after = (start, -1)
-        while page := self.database.query(sql, *after, end, _PAGE_ROWS):
-            yield from (self.database.parse(Row, record) for _, _, record in page)
+        while page := self._database.query(sql, *after, end, _PAGE_ROWS):
+            yield from (self._database.parse(Row, record) for _, _, record in page)
             after = page[-1][:2]
 
     def close(self) -> None:
-        self.database.close()
+        self._database.close()
 
     def __enter__(self) -> Self:
         return self

@@ -213,3 +213,9 @@ def test_two_different_objects_never_parse(one, other, between):
             json.dumps({"opinions": one}) + between + json.dumps({"opinions": other}),
             JudgedOpinions,
         )
+
+
+@pytest.mark.parametrize("space", [" ", "\n"])
+def test_a_reply_that_opens_with_a_million_spaces_is_read(space):
+    """A pattern that backtracks over them would take hours."""
+    assert parse_reply(space * 1_000_000 + BIASED, JudgedOpinions).opinions[0].biased

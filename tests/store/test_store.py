@@ -92,8 +92,8 @@ def test_a_writer_waits_for_another():
 
 def test_a_full_disk_stops_the_run_and_keeps_its_rows():
     with Store("s.db") as store:
-        [(pages,)] = store.database.query("PRAGMA page_count")
-        store.database.query(f"PRAGMA max_page_count = {pages + 3}")
+        [(pages,)] = store._database.query("PRAGMA page_count")
+        store._database.query(f"PRAGMA max_page_count = {pages + 3}")
         run = stored(*[FACT] * 500, store=store)
     assert "full" in run.stopped
     assert 0 < run.summary.applied < 500

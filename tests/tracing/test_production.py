@@ -111,7 +111,7 @@ def test_a_callback_may_fail_measure_or_be_async(traced, metric, caplog):
 
 def test_a_broken_store_loses_no_callback(traced, metric, tmp_path, caplog):
     store = Store(tmp_path / "live.db")
-    store.database.query("DROP TABLE live_rows")
+    store._database.query("DROP TABLE live_rows")
     configure(store=store)
     echo(metric)(SEXIST)
     assert len(traced.rows) == 1
