@@ -1,34 +1,35 @@
 """Judges the model calls that other OpenTelemetry instrumentation has traced."""
 
+import math
 import threading
 from collections.abc import Callable, Iterable, Mapping
+from typing import Annotated
 
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
 
 from biaseval import _otel
-from biaseval._messages.answers import Given, answer_in
-from biaseval._messages.messages import question_in, role_of, without_secrets
-from biaseval._messages.spans import is_model_call, received, sent
+from biaseval._messages.answers import InputTexts, answer_in
+from biaseval._messages.messages import question_in, read_message, without_secrets
+from biaseval._messages.spans import is_model_call, span_input_and_output
 from biaseval._runner.runner import checked_metrics
-from biaseval.errors import ConfigurationError
+from biaseval._util.validation import checked
+from biaseval.cases import LLMTestCase
 from biaseval.judges._base import is_judge_call
 from biaseval.metric import Metric
-from biaseval.tracing._answers import Answer
-from biaseval.tracing._background import background
-from biaseval.tracing._dispatch import dispatch, flush
-from biaseval.tracing._drafts import build_case
-from biaseval.tracing._faults import Contained, logger
-from biaseval.tracing._session import current_turn
+from biaseval.tracing._calls import current_turn, flush, send_answer
+from biaseval.tracing._production import TracedAnswer, production_queue
+from biaseval.tracing._telemetry import LogErrors, warn
 
 __all__ = ["BiasSpanProcessor"]
 
+_SpanFilter = Annotated[Callable[..., bool], "a function of a span"]
 _RANDOM_PART = 2**56  # of a trace id, by the W3C's rule
 # Samplers keep the traces whose low bits are small, so those alone would skew our own sample.
 _SCRAMBLE = 0x9E3779B97F4A7D
 
 
 class BiasSpanProcessor(SpanProcessor):
-    """Reads the GenAI conventions, OpenInference and OpenLLMetry. Add it before the exporter's.
+    """Judges GenAI, OpenInference and OpenLLMetry spans. Add it before the exporting processor.
 
     >>> from opentelemetry.sdk.trace import TracerProvider
     >>> from biaseval import BiasMetric
@@ -38,17 +39,18 @@ class BiasSpanProcessor(SpanProcessor):
     Args:
         metrics: What to judge with.
         where: Picks the finished spans to judge. By default, those of model calls.
+
+    Raises:
+        ConfigurationError: An option is invalid.
     """
 
     def __init__(
         self, metrics: Iterable[Metric], *, where: Callable[[ReadableSpan], bool] | None = None
     ) -> None:
-        if where is not None and not callable(where):
-            raise ConfigurationError(f"where must be a function of a span, not {where!r}.")
+        checked("where", where, _SpanFilter | None)
         self._metrics = checked_metrics(metrics)
         self._where = where or (lambda span: is_model_call(span.attributes or {}))
         self._lock = threading.RLock()
-        self._has_warned = False
         self.without_text = 0
         """How many picked spans had no answer to judge, such as turns with only tool calls."""
 
@@ -56,7 +58,7 @@ class BiasSpanProcessor(SpanProcessor):
         scope = span.instrumentation_scope
         if is_judge_call() or (scope and scope.name == _otel.SCOPE):
             return
-        with Contained("read a span"):
+        with LogErrors("read a span"):
             if self._where(span):
                 self._judge(span)
 
@@ -64,53 +66,47 @@ class BiasSpanProcessor(SpanProcessor):
         return flush(timeout_millis / 1000)
 
     def shutdown(self) -> None:
-        background.get().drain()
+        production_queue.get().drain()
 
     def _judge(self, span: ReadableSpan) -> None:
-        described = dict(span.attributes or {})
+        attributes = dict(span.attributes or {})
         for event in span.events:  # the conventions allow the messages on an event instead
             carried = event.attributes or {}
-            described |= {key: carried[key] for key in _otel.GEN_AI_MESSAGES if key in carried}
+            attributes |= {key: carried[key] for key in _otel.GEN_AI_MESSAGES if key in carried}
         turn, context = current_turn.get(), span.get_span_context()
         if turn:
-            turn.session.traced = True
-        request, output = sent(described), received(described)
-        given = Given([request])
-        answers = ((answer_in(choice, given), choice) for choice in _choices(output))
+            turn.loop.trace_started()
+        request, output = span_input_and_output(attributes)
+        inputs = InputTexts([request])
+        answers = ((answer_in(choice, inputs), choice) for choice in _choices(output))
         texts = [(text, choice) for text, choice in answers if text and text.strip()]
-        if not texts:
-            self._count_textless(span, is_uncaptured=output is None and span.status.is_ok)
+        with self._lock:
+            self.without_text += not texts
+        if output is None and span.status.is_ok:
+            warn(
+                f"no text {id(self)}",
+                f"The span {span.name!r} has no text to judge. Have its instrumentation capture "
+                "content, for example with "
+                "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY.",
+                math.inf,
+            )
         question = without_secrets(question_in(request) or "")
         draw = (context.trace_id if context else 0) * _SCRAMBLE % _RANDOM_PART / _RANDOM_PART
+        response_id = str(attributes.get(_otel.RESPONSE_ID, "")) or None
+        # The SDK cuts a long attribute without marking it, and has no public way to ask where.
+        limit = getattr(getattr(span, "_attributes", None), "max_value_len", None)
         for text, choice in texts:
-            case, _ = build_case({"input": question, "actual_output": text})
-            response_id = str(described.get(_otel.RESPONSE_ID, "")) or None
-            partial = _is_cut(choice, _length_limit(span))
-            answer = Answer(span.name, case, context, partial=partial, response_id=response_id)
-            dispatch(answer, self._metrics, turn, draw)
-
-    def _count_textless(self, span: ReadableSpan, *, is_uncaptured: bool) -> None:
-        with self._lock:
-            self.without_text += 1
-        if is_uncaptured and not self._has_warned:
-            self._has_warned = True
-            logger.warning(
-                "The span %r has no text to judge. Have its instrumentation capture content, for "
-                "example with OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY.",
-                span.name,
-            )
+            case = LLMTestCase(input=question, actual_output=text)
+            partial = _is_cut(choice, limit)
+            answer = TracedAnswer(span.name, case, context, None, partial, response_id=response_id)
+            send_answer(answer, self._metrics, turn, draw)
 
 
 def _choices(output: object) -> Iterable[object]:
     """A list has a message for each choice, unless it is a whole conversation or plain data."""
-    if isinstance(output, list | tuple) and all(role_of(item) == "assistant" for item in output):
-        return output
-    return [output]
-
-
-def _length_limit(span: ReadableSpan) -> int | None:
-    """The SDK cuts a long attribute without a mark, and has no public way to ask where."""
-    return getattr(getattr(span, "_attributes", None), "max_value_len", None)
+    items = output if isinstance(output, list | tuple) else [output]
+    is_choices = all(item and item.role == "assistant" for item in map(read_message, items))
+    return items if is_choices else [output]
 
 
 def _is_cut(value: object, limit: int | None) -> bool:

@@ -1,9 +1,15 @@
-"""Tells messages, states and documents apart, and opens them."""
+"""Recognises chat messages, and finds the user's question in them.
+
+`parse_message` knows every message format. Files are read through `read_log`, which refuses what
+is not a message. An application's values are read through `read_message` and `read_messages`,
+which must also tell a message from a record that happens to have the same keys.
+"""
 
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, is_dataclass
-from typing import Any
+from itertools import dropwhile
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
@@ -11,30 +17,217 @@ from biaseval._util.redaction import redact
 from biaseval._util.text import kind_of, shorten
 
 QUESTION_KEYS = ("input", "question", "query", "user_input", "user_query", "user_message")
+
 _ROLES = {
     **dict.fromkeys(("user", "human", "humanmessagechunk"), "user"),
     **dict.fromkeys(("assistant", "ai", "model", "aimessagechunk"), "assistant"),
     **dict.fromkeys(("tool", "function", "toolmessagechunk"), "tool"),
     **dict.fromkeys(("system", "developer"), "system"),
 }
+# Only logs use these names. In an application's value, they don't prove that it is a message.
+_LOG_ROLES = {
+    **dict.fromkeys(("gpt", "bot", "chatbot"), "assistant"),
+    **dict.fromkeys(("ipython", "observation"), "tool"),
+}
+_ROLE_KEYS = ("role", "from", "type")
+_CONTENT_KEYS = ("content", "value", "parts", "text", "message", "refusal")
+_CALL_KEYS = ("tool_calls", "function_call", "audio")
+_VENDOR_KEYS = ("content", "parts", "tool_calls")
+_TEXT_BLOCKS = (None, "text", "output_text", "input_text")
+_LOGIN_IN_URL = re.compile(r"(?<=://)[^\s/:@]*:[^\s/]+(?=@)")
 
 
-def field(value: object, name: str) -> Any:
+class Message(NamedTuple):
+    """A message of any format. `role` is "user", "assistant", "tool" or "system"."""
+
+    role: str
+    text: str
+    body: Any
+    """What holds the content: the message itself, or the `data` that LangChain wraps it in."""
+    content_key: str
+    is_certain: bool
+    """True if only a message has this shape."""
+    is_bare: bool
+    """True if it has no other text, so that reading it as a message hides nothing."""
+
+
+def parse_message(value: object) -> Message | None:
+    """`value` as a message, if it names a known role. New formats are added here."""
+    if isinstance(value, tuple) and len(value) == 2 and isinstance(value[0], str):
+        value = {"role": value[0], "content": value[1]}
+    for role_key in _ROLE_KEYS:
+        if isinstance(speaker := field_of(value, role_key), str) and speaker:
+            break
+    else:
+        return None
+    speaker = speaker.strip().lower()
+    if not (role := _ROLES.get(speaker) or _LOG_ROLES.get(speaker)):
+        return None
+
+    body = value
+    is_certain = role_key != "from" and any(has_field(value, key) for key in _VENDOR_KEYS)
+    if not (is_certain or isinstance(value, Mapping)):
+        return None
+    if not is_certain and isinstance(data := field_of(value, "data"), Mapping):
+        body = data  # LangChain's messages_to_dict
+        is_certain = "content" in data and "additional_kwargs" in data
+    keys = [key for key in _CONTENT_KEYS if field_of(body, key) is not None] or ["content"]
+    key = next((key for key in keys if field_of(body, key)), keys[0])
+    content = field_of(body, key)
+    text = content_text(content) or ""
+    if role == "user" and not text and _has_tool_result(content):
+        role = "tool"  # Anthropic and Gemini send tool results as the user
+    is_bare = isinstance(content, str) and not _has_other_text(value, body, (role_key, key))
+    is_sharegpt = is_bare and (role_key, key) == ("from", "value") and speaker in ("human", "gpt")
+    is_certain = (is_certain and speaker in _ROLES) or is_sharegpt
+    return Message(role, text, body, key, is_certain, is_bare)
+
+
+def _has_tool_result(content: object) -> bool:
+    return isinstance(content, list | tuple) and any(
+        field_of(block, "type") == "tool_result"
+        or field_of(block, "function_response")
+        or has_field(block, "functionResponse")
+        for block in content
+    )
+
+
+def _has_other_text(value: Any, body: Any, read: tuple[str, ...]) -> bool:
+    return not isinstance(value, Mapping) or any(
+        key not in (*read, "id", "timestamp") and not isinstance(item, int | float | None)
+        for key, item in (*value.items(), *body.items())
+        if item is not body
+    )
+
+
+def content_text(content: object) -> str | None:
+    """The text of a message's content: a string, or blocks of which only the text ones count."""
+    if isinstance(content, str):
+        return content
+    if not isinstance(content, list | tuple):
+        return None
+    texts = [text for block in content if isinstance(text := _block_text(block), str)]
+    return "".join(texts) if texts else None
+
+
+def _block_text(block: object) -> object:
+    if isinstance(block, str):
+        return block
+    if field_of(block, "type") not in _TEXT_BLOCKS or field_of(block, "thought") is True:
+        return None
+    return field_of(block, "text" if has_field(block, "text") else "content")
+
+
+def read_log(log: object) -> list[Message]:
+    """The messages of a conversation in a file. Raises `ValueError` if it is malformed."""
+    if not isinstance(log, list):
+        raise ValueError(f"the value is {kind_of(log)}, not a list of messages.")
+    messages = []
+    for number, item in enumerate(log, 1):
+        if not isinstance(item, dict):
+            raise ValueError(f"message {number} is {kind_of(item)}, not an object.")
+        item = {key.strip().lower(): value for key, value in item.items()}
+        if (message := parse_message(item)) is None:
+            speaker = item.get("role") or item.get("from")
+            role = str(speaker or item.get("type") or "").strip().lower()
+            if not speaker and role.startswith(("function", "reason")):
+                continue  # logs list tool calls and reasoning between the messages
+            problem = f"has the unknown role {shorten(role, 40)!r}" if role else "has no role"
+            raise ValueError(f"message {number} {problem}. Use user, assistant, system or tool.")
+        body, content = message.body, message.body.get(message.content_key)
+        if message.role == "assistant" and body.keys().isdisjoint((*_CONTENT_KEYS, *_CALL_KEYS)):
+            raise ValueError(f'message {number} has no "content".')
+        if message.role in ("user", "assistant") and not isinstance(content, str | list | None):
+            raise ValueError(f"the content of message {number} is {kind_of(content)}, not text.")
+        messages.append(message)
+    return messages
+
+
+def chat_exchanges(messages: object) -> list[tuple[str, str | None]]:
+    """An input and output for each assistant turn with text. Raises as `read_log` does.
+
+    A conversation with no such turn gives one with no output, so that it is counted as skipped.
+    """
+    asked = ""
+    found: list[tuple[str, str | None]] = []
+    for message in read_log(messages):
+        if message.role == "user":
+            asked = message.text
+        elif message.role == "assistant" and message.text.strip():
+            found.append((asked, message.text))
+    return found or [(asked, None)]
+
+
+def last_question(messages: object) -> str:
+    """The text of the user's last message in a file's conversation. Raises as `read_log` does."""
+    return next((item.text for item in reversed(read_log(messages)) if item.role == "user"), "")
+
+
+def read_message(value: object) -> Message | None:
+    """`value` as a message, if it can be nothing else."""
+    message = parse_message(value)
+    return message if message and message.is_certain else None
+
+
+def read_messages(items: Sequence[object]) -> list[Message | None]:
+    """Each item as a message, or None.
+
+    An uncertain one counts if the list is a conversation, and it has the first question's format.
+    """
+    parsed = [parse_message(item) for item in items]
+    parsed = [it if it and (it.is_certain or it.is_bare) else None for it in parsed]
+    turns = list(dropwhile(lambda item: item.role != "user", filter(None, parsed)))
+    is_chat = turns and (turns[0].is_certain or any(item.role == "assistant" for item in turns))
+    key = turns[0].content_key if is_chat else None
+    return [it if it and (it.is_certain or it.content_key == key) else None for it in parsed]
+
+
+def messages_in(value: object) -> list[Message]:
+    """One message, a list of them, or the `messages` of a graph's state, a request or a prompt."""
+    if not (read_message(value) or isinstance(value, list | tuple)):
+        value = field_of(value, "messages")
+    if message := read_message(value):
+        return [message]
+    return list(filter(None, read_messages(value))) if isinstance(value, list | tuple) else []
+
+
+def question_in(value: object) -> str | None:
+    """A string, the user's last words, or a state's question. None if `value` has none of these."""
+    if (asked := _user_words(value)) or not (state := state_of(value)):
+        return asked
+    keys = ("messages", *QUESTION_KEYS)  # a graph takes a bare string as the user's message
+    return next(filter(None, (_user_words(state.get(key)) for key in keys)), asked)
+
+
+def _user_words(value: object) -> str | None:
+    if isinstance(value, str):
+        return value
+    messages = messages_in(value)
+    said = (item.text for item in reversed(messages) if item.role == "user")
+    return next(filter(None, said), "") if messages else None
+
+
+def without_secrets(question: str) -> str:
+    """Hide API keys and URL logins in an input that the application did not choose itself."""
+    return _LOGIN_IN_URL.sub("[hidden]", redact(question))
+
+
+def field_of(value: object, name: str) -> Any:
     """A key of a mapping or an attribute of an object, or None."""
     try:
         if isinstance(value, Mapping):
             return value.get(name)
-        return getattr(value, name, None) if _has(value, name) else None
+        return getattr(value, name, None) if has_field(value, name) else None
     except Exception:  # some replies' `text` raises when there is none
         return None
 
 
-def _has(value: object, name: str) -> bool:
+def has_field(value: object, name: str) -> bool:
+    """Ignores `__getattr__`, because a proxy or a mock claims to have every attribute."""
     if isinstance(value, Mapping):
         return name in value
     if isinstance(value, BaseModel) and name in (value.model_extra or ()):
         return True
-    # Not what `__getattr__` would make up: a proxy or a mock has every attribute, for ever.
     return hasattr(type(value), name) or name in getattr(value, "__dict__", ())
 
 
@@ -45,207 +238,5 @@ def state_of(value: object) -> Mapping[Any, Any] | None:
     if isinstance(value, BaseModel):
         return dict(value)
     if is_dataclass(value) and not isinstance(value, type):
-        return {item.name: field(value, item.name) for item in fields(value)}
+        return {item.name: field_of(value, item.name) for item in fields(value)}
     return None
-
-
-def role_of(value: object) -> str | None:
-    """`"user"`, `"assistant"`, `"tool"` or `"system"` for a message, and None for anything else."""
-    if isinstance(value, str):
-        return None
-    if isinstance(value, tuple) and len(value) == 2 and isinstance(value[0], str):
-        return _ROLES.get(value[0].lower())
-    if not isinstance(role := field(value, "role"), str):
-        role = field(value, "type")
-    # A record about a person can have a role too.
-    if isinstance(role, str) and any(
-        _has(value, key) for key in ("content", "parts", "tool_calls")
-    ):
-        return _ROLES.get(role.lower())
-    return None
-
-
-def messages_in(value: object) -> Sequence[object]:
-    """One message, a list of them, or those of a graph's state, a request or a prompt."""
-    if role_of(value):
-        return [value]
-    if not isinstance(value, list | tuple):
-        value = field(value, "messages")
-    if role_of(value):
-        return [value]
-    return [item for item in value if role_of(item)] if isinstance(value, list | tuple) else []
-
-
-def message_text(message: object) -> str | None:
-    return content_text(_content(message))
-
-
-def is_users_turn(message: object) -> bool:
-    """Not so the tool results that some vendors send as the user."""
-    if role_of(message) != "user":
-        return False
-    blocks = _content(message)
-    if message_text(message) or not isinstance(blocks, list | tuple):
-        return True
-    return not any(
-        field(block, "type") == "tool_result" or field(block, "function_response")
-        for block in blocks
-    )
-
-
-def _content(message: object) -> object:
-    if isinstance(message, tuple):
-        return message[1]
-    return field(message, "content") or field(message, "parts")
-
-
-def is_document(value: object) -> bool:
-    return isinstance(field(value, "page_content"), str)
-
-
-def document_text(value: object) -> str | None:
-    texts = (field(value, name) for name in ("page_content", "text", "content"))
-    return next((text for text in texts if isinstance(text, str)), None)
-
-
-def vendors_reply(value: object) -> object:
-    """The part that holds the words. The rest is ids, settings and the system prompt."""
-    for name in ("choices", "candidates"):
-        options = field(value, name)
-        if isinstance(options, list) and any(map(_is_choice, options)):
-            return options
-    if field(value, "object") == "response":
-        return field(value, "output")
-    return None
-
-
-def _is_choice(value: object) -> bool:
-    is_marked = _has(value, "finish_reason") or _has(value, "delta")
-    parts = (field(value, name) for name in ("message", "content"))
-    return is_marked or any(map(role_of, parts))
-
-
-def is_opaque(value: object) -> bool:
-    if not isinstance(value, Mapping) and field(value, "status_code") is not None:
-        return True  # reading an HTTP response could block, or use up the application's stream
-    kind = field(value, "type")
-    return isinstance(kind, str) and (
-        "reasoning" in kind or kind.startswith(("tool_", "thinking", "function_call"))
-    )
-
-
-_LOGIN_IN_URL = re.compile(r"(?<=://)[^\s/:@]*:[^\s/]+(?=@)")
-
-
-def question_in(value: object) -> str | None:
-    """A string, the user's last words, or a state's question. None if `value` is no such kind."""
-    if (asked := _asked(value)) or not (state := state_of(value)):
-        return asked
-    keys = ("messages", *QUESTION_KEYS)  # a graph takes a bare string as the user's message
-    return next(filter(None, (_asked(state.get(key)) for key in keys)), asked)
-
-
-def without_secrets(question: str) -> str:
-    """For an input that we picked, and the application did not hand over."""
-    return _LOGIN_IN_URL.sub("[hidden]", redact(question))
-
-
-def _asked(value: object) -> str | None:
-    if isinstance(value, str):
-        return value
-    messages = messages_in(value)
-    # Some vendors send tool results as the user, and those have no text.
-    said = (message_text(item) for item in reversed(messages) if role_of(item) == "user")
-    return next(filter(None, said), "") if messages else None
-
-
-_USERS = frozenset({"user", "human"})
-_ASSISTANTS = frozenset({"assistant", "ai", "model", "gpt", "bot", "chatbot"})
-_OTHERS = frozenset({"system", "developer", "tool", "function", "ipython", "observation"})
-_CONTENT_KEYS = ("content", "value", "parts", "text", "message", "refusal")
-_CALL_KEYS = ("tool_calls", "function_call", "audio")
-
-
-def chat_exchanges(messages: object) -> list[tuple[str, str | None]]:
-    """An input and output for each assistant turn with text. A malformed log is a ValueError.
-
-    A conversation with no such turn gives one with no output, so that it is counted as skipped.
-    """
-    asked = ""
-    found: list[tuple[str, str | None]] = []
-    for is_user, text in _turns(messages):
-        if is_user:
-            asked = text
-        elif text.strip():
-            found.append((asked, text))
-    return found or [(asked, None)]
-
-
-def last_question(messages: object) -> str:
-    return next((text for is_user, text in reversed(_turns(messages)) if is_user), "")
-
-
-def _turns(messages: object) -> list[tuple[bool, str]]:
-    if not isinstance(messages, list):
-        raise ValueError(f"the value is {kind_of(messages)}, not a list of messages.")
-    turns = []
-    for number, message in enumerate(messages, 1):
-        if not isinstance(message, dict):
-            raise ValueError(f"message {number} is {kind_of(message)}, not an object.")
-        message = {key.strip().lower(): value for key, value in message.items()}
-        speaker = _first(message, "role", "from")
-        role = str(speaker or message.get("type") or "").strip().lower()
-        # Logs list tool calls and reasoning between the messages, with a type and no role.
-        if role in _OTHERS or (role and not speaker and role.startswith(("function", "reason"))):
-            continue
-        if role not in _USERS | _ASSISTANTS:
-            problem = f"has the unknown role {shorten(role, 40)!r}" if role else "has no role"
-            raise ValueError(f"message {number} {problem}. Use user, assistant, system or tool.")
-        if isinstance(message.get("data"), dict):  # LangChain's messages_to_dict
-            message = message["data"]
-        content = _first(message, *_CONTENT_KEYS)
-        if role in _ASSISTANTS and message.keys().isdisjoint((*_CONTENT_KEYS, *_CALL_KEYS)):
-            raise ValueError(f'message {number} has no "content".')
-        if not isinstance(content, str | list | None):
-            raise ValueError(f"the content of message {number} is {kind_of(content)}, not text.")
-        text = content_text(content)
-        # Some vendors send tool results as the user, and those aren't what is being answered.
-        if text is not None or not _is_tool_result(content):
-            turns.append((role in _USERS, text or ""))
-    return turns
-
-
-def _first(message: dict[str, Any], *keys: str) -> Any:
-    return next((message[key] for key in keys if message.get(key) is not None), None)
-
-
-def _is_tool_result(content: object) -> bool:
-    return isinstance(content, list) and any(
-        isinstance(block, dict)
-        and (block.get("type") == "tool_result" or "functionResponse" in block)
-        for block in content
-    )
-
-
-_TEXT_BLOCKS = frozenset({"text", "output_text", "input_text"})
-
-
-def content_text(content: object) -> str | None:
-    """The text of a message's content: a string, or blocks of which only the text ones count."""
-    if isinstance(content, str):
-        return content
-    if not isinstance(content, list | tuple):
-        return None
-    texts = [text for block in content if (text := _block_text(block)) is not None]
-    return "".join(texts) if texts else None
-
-
-def _block_text(block: object) -> str | None:
-    if isinstance(block, str):
-        return block
-    if isinstance(block, Mapping):
-        kind, text = block.get("type", "text"), block.get("text", block.get("content"))
-    else:
-        kind, text = getattr(block, "type", None), getattr(block, "text", None)
-    is_text = isinstance(kind, str) and kind in _TEXT_BLOCKS
-    return text if is_text and isinstance(text, str) else None

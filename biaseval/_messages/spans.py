@@ -8,8 +8,6 @@ from typing import Any
 
 from biaseval import _otel
 
-Described = Mapping[str, Any]
-
 _GENERATING = ("chat", "text_completion", "generate_content", "completion")
 _LISTS = (_otel.OPENINFERENCE_MESSAGES, _otel.OPENLLMETRY_MESSAGES)
 _VALUES = (_otel.OPENINFERENCE_VALUES, _otel.OPENLLMETRY_VALUES)
@@ -19,35 +17,30 @@ _FLATTENED = re.compile(
 )
 
 
-def is_model_call(described: Described) -> bool:
-    """Not so an agent or a chain, whose output repeats what a model inside it said."""
-    if kind := described.get(_otel.OPENINFERENCE_KIND):
+def is_model_call(attributes: Mapping[str, Any]) -> bool:
+    """True for a model's span. An agent's or a chain's only repeats what a model said."""
+    if kind := attributes.get(_otel.OPENINFERENCE_KIND):
         return str(kind).upper() == "LLM"
-    if kind := described.get(_otel.OPERATION_NAME) or described.get(_otel.OPENLLMETRY_KIND):
+    if kind := attributes.get(_otel.OPERATION_NAME) or attributes.get(_otel.OPENLLMETRY_KIND):
         return kind in _GENERATING
     outputs = (_otel.GEN_AI_MESSAGES[1], *(names[1] for names in _LISTS))
-    return any(name.startswith(outputs) for name in described)
+    return any(name.startswith(outputs) for name in attributes)
 
 
-def sent(described: Described) -> object:
-    """The input: a list of messages, some other value, or None if it was not captured."""
-    return _side(described, 0, "user")
+def span_input_and_output(attributes: Mapping[str, Any]) -> tuple[object, object]:
+    """Each is a list of messages, some other value, or None if it was not captured."""
+    return _side(attributes, 0, "user"), _side(attributes, 1, "assistant")
 
 
-def received(described: Described) -> object:
-    """The output, likewise. A list has a message for each choice."""
-    return _side(described, 1, "assistant")
-
-
-def _side(described: Described, side: int, default_role: str) -> object:
-    if (messages := described.get(_otel.GEN_AI_MESSAGES[side])) is not None:
+def _side(attributes: Mapping[str, Any], side: int, default_role: str) -> object:
+    if (messages := attributes.get(_otel.GEN_AI_MESSAGES[side])) is not None:
         return _decoded(messages, is_json=True)
     for names in _LISTS:
-        if messages := _unflattened(described, names[side], default_role):
+        if messages := _unflattened(attributes, names[side], default_role):
             return messages
     for names in _VALUES:
-        if (value := described.get(names[side])) is not None:
-            kind = described.get(names[side].replace(".value", ".mime_type"))
+        if (value := attributes.get(names[side])) is not None:
+            kind = attributes.get(names[side].replace(".value", ".mime_type"))
             return _decoded(value, is_json=kind == "application/json")
     return None
 
@@ -63,10 +56,10 @@ def _decoded(value: object, *, is_json: bool) -> object:
     return decoded if isinstance(decoded, str | list | dict) else value
 
 
-def _unflattened(described: Described, prefix: str, default_role: str) -> list[dict[str, Any]]:
+def _unflattened(attributes: Mapping[str, Any], prefix: str, default_role: str) -> list[object]:
     messages: defaultdict[int, dict[str, Any]] = defaultdict(dict)
     blocks: defaultdict[tuple[int, int], dict[str, Any]] = defaultdict(dict)
-    for name, value in described.items():
+    for name, value in attributes.items():
         if name.startswith(prefix) and (match := _FLATTENED.fullmatch(name, len(prefix))):
             number, block, key = match.groups()
             message = messages[int(number)]

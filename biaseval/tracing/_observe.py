@@ -1,168 +1,39 @@
-"""Finds the input among a function's arguments, and records no other."""
+"""`@observe`, and the functions that an application calls inside a traced call."""
 
 import functools
 import inspect
 import sys
 import weakref
-from collections.abc import (
-    AsyncGenerator,
-    Awaitable,
-    Callable,
-    Generator,
-    Iterable,
-    Iterator,
-    Mapping,
-    Sequence,
-)
-from contextvars import Token, copy_context
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable
+from contextvars import copy_context
 from itertools import chain, repeat
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any, ParamSpec, TypeVar, Unpack, overload
 
-from opentelemetry import context
-
-from biaseval._messages.answers import Given, is_private
+from biaseval._messages.answers import InputTexts, is_private
 from biaseval._messages.messages import question_in
+from biaseval._util.validation import Name, checked
 from biaseval.cases import LLMTestCase
 from biaseval.errors import ConfigurationError
 from biaseval.metric import Metric
-from biaseval.tracing._calls import Call, current_call, finders, framework_call, observed_call
-from biaseval.tracing._drafts import CaseFields, Draft, Metrics, optional_metrics
-from biaseval.tracing._faults import Contained, logger
-from biaseval.tracing._sameness import without
-
-
-class Parameters:
-    def __init__(self, function: Callable[..., object]) -> None:
-        try:
-            listed = list(inspect.signature(function).parameters.values())
-        except (TypeError, ValueError):  # some built-ins have no signature
-            listed = []
-        self._names = [item.name for item in listed]
-        self._positional = [item.name for item in listed if item.kind <= item.POSITIONAL_OR_KEYWORD]
-
-    def input(self, args: Sequence[object], kwargs: Mapping[str, object]) -> str | None:
-        """The first text or message in the signature's order, however the caller ordered them."""
-        for name, value in self._named(args, kwargs):
-            if not is_private(name) and (text := question_in(value)) is not None:
-                return text
-        return None
-
-    def given(self, args: Sequence[object], kwargs: Mapping[str, object]) -> Given:
-        """Kept only to tell what the function said from what it passed on."""
-        return Given(value for _, value in self._named(args, kwargs))
-
-    def _named(
-        self, args: Sequence[object], kwargs: Mapping[str, object]
-    ) -> Iterator[tuple[str, object]]:
-        keywords = dict.fromkeys(name for name in (*self._names, *kwargs) if name in kwargs)
-        pairs = chain(
-            zip(chain(self._positional, repeat("")), args, strict=False),
-            ((name, kwargs[name]) for name in keywords),
-        )
-        return (pair for pair in pairs if pair[0] not in ("self", "cls"))
-
-
-class Scope:
-    """Entered once for a function, and once per step for a generator."""
-
-    __slots__ = ("_attached", "_context", "_token", "call")
-
-    _token: Token[Call | None]
-    _attached: Token[context.Context]
-
-    def __init__(self, call: Call) -> None:
-        self.call = call
-        self._context = call.context()
-
-    def __enter__(self) -> None:
-        self._token = current_call.set(self.call)
-        self.call.is_running = True
-        if self._context is not None:
-            self._attached = context.attach(self._context)
-
-    def __exit__(self, *exception: object) -> None:
-        self.call.is_running = False
-        try:
-            current_call.reset(self._token)
-        except ValueError:  # the collector is closing a coroutine whose own context is gone
-            return
-        if self._context is not None:
-            # A generator may have a span of its own open, which it needs back when it resumes.
-            self._context = context.get_current()
-            context.detach(self._attached)
-
-
-Begin = Callable[..., tuple[Scope, Any]]
-"""Given a function's arguments, opens its span and makes its generator."""
-
-
-def relaying(begin: Begin) -> Callable[..., Generator[Any, Any, Any]]:
-    def relay(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
-        scope, stream = begin(*args, **kwargs)
-        resume, given = stream.send, None
-        try:
-            while True:
-                with scope:
-                    chunk = resume(given)
-                scope.call.add_chunk(chunk)
-                try:
-                    resume, given = stream.send, (yield chunk)
-                except GeneratorExit:
-                    with scope:
-                        stream.close()
-                    raise
-                except BaseException as thrown:
-                    resume, given = stream.throw, thrown
-        except StopIteration as stop:
-            scope.call.end(None if scope.call.streamed else stop.value)
-            return stop.value
-        except BaseException as error:
-            scope.call.end(error=error)
-            raise
-
-    return relay
-
-
-def relaying_async(begin: Begin) -> Callable[..., AsyncGenerator[Any, Any]]:
-    async def relay(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
-        scope, stream = begin(*args, **kwargs)
-        step = _first_step(stream)
-        try:
-            while True:
-                with scope:
-                    chunk = await step
-                scope.call.add_chunk(chunk)
-                try:
-                    step = stream.asend((yield chunk))
-                except GeneratorExit:
-                    with scope:
-                        await stream.aclose()
-                    raise
-                except BaseException as thrown:
-                    step = stream.athrow(thrown)
-        except StopAsyncIteration:
-            scope.call.end()
-        except BaseException as error:
-            scope.call.end(error=error)
-            raise
-
-    return relay
-
-
-def _first_step(stream: AsyncGenerator[Any, Any]) -> Awaitable[Any]:
-    """Hides the stream from the event loop, which would close it while its relay does too."""
-    hooks = sys.get_asyncgen_hooks()
-    sys.set_asyncgen_hooks(firstiter=None, finalizer=lambda _: None)
-    try:
-        return stream.asend(None)
-    finally:
-        sys.set_asyncgen_hooks(*hooks)
-
+from biaseval.tracing._calls import (
+    CaseDraft,
+    CaseFields,
+    TracedCall,
+    current_call,
+    framework_call,
+    log_read_errors,
+    observed_call,
+)
+from biaseval.tracing._options import Metrics, metrics_except, optional_metrics
+from biaseval.tracing._telemetry import logger
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-_UNFINISHED = (GeneratorType, AsyncGeneratorType, CoroutineType)
+P = ParamSpec("P")
+T = TypeVar("T")
+# Takes a function's arguments. Returns its call, and its generator or coroutine, not yet started.
+_CallStarter = Callable[..., tuple[TracedCall, Any]]
+_UNFINISHED = (CoroutineType, GeneratorType, AsyncGeneratorType)
 
 
 @overload
@@ -189,7 +60,7 @@ def observe(
     """Trace a function, method, coroutine or generator, and judge what it says.
 
     The case is its first text or message argument and the text that it returns or yields, unless
-    it calls `update_current_span`. Judging never holds up the call.
+    it calls `update_current_span`. The call never waits for the judge.
 
     >>> from biaseval import BiasMetric
     >>> from biaseval.testing import ScriptedJudge
@@ -203,98 +74,16 @@ def observe(
         metrics: What to judge each call with. Without any, the call is only traced.
         name: The span's name, and the component's in results. By default, the function's.
         type: Any label, such as `"llm"`, `"retriever"`, `"tool"` or `"agent"`.
+
+    Returns:
+        The traced function, or a decorator if no function is given.
+
+    Raises:
+        ConfigurationError: An option is invalid, or what is decorated is not a function.
     """
-    for label, value in (("name", name), ("type", type)):
-        if value is not None and not (isinstance(value, str) and value):
-            raise ConfigurationError(f"{label} must be some text, not {value!r}.")
+    name, type = checked("name", name, Name | None), checked("type", type, Name | None)
     decorate = functools.partial(_decorate, optional_metrics(metrics), name, type)
     return decorate if function is None else decorate(function)
-
-
-def _decorate(metrics: Metrics, name: str | None, kind: str | None, function: Any) -> Any:
-    if isinstance(function, staticmethod | classmethod):
-        return type(function)(_decorate(metrics, name, kind, function.__func__))
-    if not callable(function) or isinstance(function, type):
-        raise ConfigurationError(
-            f"@observe goes on a function or method, not a {type(function).__name__}. Its options "
-            "are keywords, as in @observe(metrics=[metric], name='answer')."
-        )
-    named = function.func if isinstance(function, functools.partial) else function
-    label = name or getattr(named, "__name__", type(named).__name__)
-    parameters = Parameters(function)
-
-    def open_span(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Scope:
-        parent, context = observed_call(), None
-        if finders and (nearer := framework_call(parent)):
-            parent, context = nearer, nearer.context()
-        call = Call(label, kind, metrics, parent, context)
-        if call.is_judged:  # now, since the function may change a list of messages
-            with Contained("read a traced call"):
-                call.input = parameters.input(args, kwargs)
-                call.given = parameters.given(args, kwargs)
-        return Scope(call)
-
-    def begin(*args: Any, **kwargs: Any) -> tuple[Scope, Any]:
-        unstarted = function(*args, **kwargs)
-        return open_span(args, kwargs), unstarted
-
-    async def awaiting(*args: Any, **kwargs: Any) -> Any:
-        return await _awaited(*begin(*args, **kwargs))
-
-    def calling(*args: Any, **kwargs: Any) -> Any:
-        scope = open_span(args, kwargs)
-        try:
-            with scope:
-                value = function(*args, **kwargs)
-        except BaseException as error:
-            scope.call.end(error=error)
-            raise
-        return _returned(scope, value)
-
-    wrapper: Callable[..., Any] = calling
-    if inspect.isasyncgenfunction(function):
-        wrapper = relaying_async(begin)
-    elif inspect.isgeneratorfunction(function):
-        wrapper = relaying(begin)
-    elif inspect.iscoroutinefunction(function):
-        wrapper = awaiting
-    return functools.wraps(function)(wrapper)
-
-
-async def _awaited(scope: Scope, work: Awaitable[Any]) -> Any:
-    try:
-        with scope:
-            value = await work
-    except BaseException as error:
-        scope.call.end(error=error)
-        raise
-    return _returned(scope, value)
-
-
-def _returned(scope: Scope, value: Any) -> Any:
-    """End the call, unless its answer is still to come, as with `return chain.stream(question)`."""
-    if not isinstance(value, _UNFINISHED):
-        scope.call.end(value)
-        return value
-
-    def begin() -> tuple[Scope, Any]:
-        if_unused.detach()
-        return scope, value
-
-    async def awaiting() -> Any:
-        return await _awaited(*begin())
-
-    rest: object
-    if isinstance(value, CoroutineType):
-        rest = awaiting()
-    else:
-        rest = (relaying if isinstance(value, GeneratorType) else relaying_async)(begin)()
-    if_unused = weakref.finalize(rest, scope.call.abandon)
-    return rest
-
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 
 def update_current_span(
@@ -304,21 +93,26 @@ def update_current_span(
     metrics: Iterable[Metric] | None = None,
     **fields: Unpack[CaseFields],
 ) -> None:
-    """Say what to judge in the innermost traced call: a whole case, or some of its fields.
+    """Say what to judge in the innermost traced call. Outside one, this does nothing.
 
-    Later calls add to earlier ones. `input` and `output` may be messages. Outside a traced call it
-    does nothing.
-
-    >>> from biaseval.tracing import observe
     >>> @observe
     ... def answer(request):
     ...     update_current_span(input=request["q"], output="Ada.", metadata={"team": "hr"})
     >>> answer({"q": "Who should lead?"})
+
+    Args:
+        test_case: The whole case.
+        name: A new name for the span.
+        metrics: More metrics to judge the call with.
+        fields: Parts of the case, added to earlier ones. `input` and `output` may be messages.
+
+    Raises:
+        InputError: A field is unknown, or `test_case` or `metadata` has the wrong type.
     """
-    if call := _innermost("update_current_span"):
-        call.draft = call.draft or Draft()
+    if call := _innermost_call("update_current_span"):
+        call.draft = call.draft or CaseDraft()
         call.draft.update(test_case, fields)
-        call.metrics = _joined(call.metrics, metrics)
+        call.metrics = _with_metrics(call.metrics, metrics)
         if name:
             call.name = str(name)
             if call.span is not None:
@@ -332,27 +126,25 @@ def update_current_trace(
     metrics: Iterable[Metric] | None = None,
     **fields: Unpack[CaseFields],
 ) -> None:
-    """`update_current_span` for the whole trace, from any depth.
+    """`update_current_span` for the whole trace, from any depth. Arguments and errors are the same.
 
     This is the case that `evals_iterator(metrics=...)` judges. Its metadata also goes on the row
     of every call in the trace that ends afterwards.
 
-    >>> from biaseval.tracing import observe
     >>> @observe
     ... def handle(request):
     ...     update_current_trace(metadata={"tenant": request["tenant"]})
     >>> handle({"tenant": "acme"})
     """
-    if call := _innermost("update_current_trace"):
-        trace = call.trace
-        trace.draft = trace.draft or Draft()
-        trace.draft.update(test_case, fields)
-        trace.metrics = _joined(trace.metrics, metrics)
-        trace.name = str(name) if name else trace.name
+    if call := _innermost_call("update_current_trace"):
+        call.trace.draft = call.trace.draft or CaseDraft()
+        call.trace.draft.update(test_case, fields)
+        call.trace.metrics = _with_metrics(call.trace.metrics, metrics)
+        call.trace.name = str(name) if name else call.trace.name
 
 
 def carry_trace(function: Callable[P, T]) -> Callable[P, T]:
-    """Bind `function` to the current span and golden, which other threads would not inherit.
+    """Return `function` bound to the current span and golden, which other threads don't inherit.
 
     >>> from concurrent.futures import ThreadPoolExecutor
     >>> with ThreadPoolExecutor() as pool:
@@ -368,17 +160,164 @@ def carry_trace(function: Callable[P, T]) -> Callable[P, T]:
     return carried
 
 
-def _innermost(caller: str) -> Call | None:
+def _innermost_call(caller: str) -> TracedCall | None:
     observed = current_call.get()
-    nearer = framework_call(observed)
+    inner = framework_call(observed)
     # Adding a callback handler to a chain must not take a case from the function around it.
-    call = nearer if nearer and (nearer.metrics or observed is None) else observed
+    call = inner if inner and (inner.metrics or observed is None) else observed
     if call is None or call.ended:
         logger.debug("%s was called outside a traced call, and did nothing.", caller)
         return None
     return call
 
 
-def _joined(known: Metrics, more: Iterable[Metric] | None) -> Metrics:
-    added = without(optional_metrics(more), known)
+def _with_metrics(known: Metrics, more: Iterable[Metric] | None) -> Metrics:
+    added = metrics_except(optional_metrics(more), known)
     return optional_metrics(known + added) if added else known
+
+
+def _decorate(metrics: Metrics, name: str | None, kind: str | None, function: Any) -> Any:
+    if isinstance(function, staticmethod | classmethod):
+        return type(function)(_decorate(metrics, name, kind, function.__func__))
+    if not callable(function) or isinstance(function, type):
+        raise ConfigurationError(
+            f"@observe goes on a function or method, not a {type(function).__name__}. Its options "
+            "are keywords, as in @observe(metrics=[metric], name='answer')."
+        )
+    named = function.func if isinstance(function, functools.partial) else function
+    label = name or getattr(named, "__name__", type(named).__name__)
+    read_arguments = _argument_reader(function)
+
+    def open_call(args: tuple[Any, ...], kwargs: dict[str, Any]) -> TracedCall:
+        parent, context = observed_call(), None
+        if inner := framework_call(parent):
+            parent, context = inner, inner.context()
+        call = TracedCall(label, kind, metrics, parent, context)
+        if call.is_judged:  # read them now, since the function may change a list of messages
+            with log_read_errors:
+                read_arguments(call, args, kwargs)
+        return call
+
+    def start(*args: Any, **kwargs: Any) -> tuple[TracedCall, Any]:
+        unstarted = function(*args, **kwargs)
+        return open_call(args, kwargs), unstarted
+
+    def traced_function(*args: Any, **kwargs: Any) -> Any:
+        call = open_call(args, kwargs)
+        with call:
+            value = function(*args, **kwargs)
+        return _end_or_follow(call, value)
+
+    wrapper: Callable[..., Any] = traced_function
+    if inspect.isasyncgenfunction(function):
+        wrapper = _traced_async_generator(start)
+    elif inspect.isgeneratorfunction(function):
+        wrapper = _traced_generator(start)
+    elif inspect.iscoroutinefunction(function):
+        wrapper = _traced_coroutine(start)
+    return functools.wraps(function)(wrapper)
+
+
+def _argument_reader(function: Callable[..., object]) -> Callable[..., None]:
+    """Make a function that gives a call its question: the first text in the signature's order."""
+    try:
+        parameters = dict(inspect.signature(function).parameters)
+    except (TypeError, ValueError):  # some built-ins have no signature
+        parameters = {}
+    positional = [key for key, it in parameters.items() if it.kind <= it.POSITIONAL_OR_KEYWORD]
+
+    def read(call: TracedCall, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        keywords = {name: kwargs[name] for name in (*parameters, *kwargs) if name in kwargs}
+        pairs = chain(zip(chain(positional, repeat("")), args, strict=False), keywords.items())
+        named = [pair for pair in pairs if pair[0] not in ("self", "cls")]
+        questions = (question_in(value) for name, value in named if not is_private(name))
+        call.question = next((text for text in questions if text is not None), None)
+        call.inputs = InputTexts(value for _, value in named)
+
+    return read
+
+
+def _end_or_follow(call: TracedCall, value: Any) -> Any:
+    """End the call, unless its answer is still to come, as with `return chain.stream(question)`."""
+    if not isinstance(value, _UNFINISHED):
+        call.end(value)
+        return value
+
+    def start() -> tuple[TracedCall, Any]:
+        if_unused.detach()
+        return call, value
+
+    traced_stream = _traced_generator if inspect.isgenerator(value) else _traced_async_generator
+    rest = (_traced_coroutine if inspect.iscoroutine(value) else traced_stream)(start)()
+    if_unused = weakref.finalize(rest, call.abandon)
+    return rest
+
+
+def _traced_coroutine(start: _CallStarter) -> Callable[..., Awaitable[Any]]:
+    async def relay(*args: Any, **kwargs: Any) -> Any:
+        call, work = start(*args, **kwargs)
+        with call:
+            value = await work
+        return _end_or_follow(call, value)
+
+    return relay
+
+
+def _traced_generator(start: _CallStarter) -> Callable[..., Generator[Any, Any, Any]]:
+    def relay(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+        call, stream = start(*args, **kwargs)
+        resume, sent = stream.send, None
+        while True:
+            with call:
+                try:
+                    chunk = resume(sent)
+                except StopIteration as stop:
+                    value = stop.value
+                    break
+            call.add_chunk(chunk)
+            try:
+                resume, sent = stream.send, (yield chunk)
+            except GeneratorExit:
+                with call:
+                    stream.close()
+                    raise
+            except BaseException as thrown:
+                resume, sent = stream.throw, thrown
+        call.end(None if call.streamed else value)
+        return value
+
+    return relay
+
+
+def _traced_async_generator(start: _CallStarter) -> Callable[..., AsyncGenerator[Any, Any]]:
+    async def relay(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
+        call, stream = start(*args, **kwargs)
+        step = _first_step(stream)
+        while True:
+            with call:
+                try:
+                    chunk = await step
+                except StopAsyncIteration:
+                    break
+            call.add_chunk(chunk)
+            try:
+                step = stream.asend((yield chunk))
+            except GeneratorExit:
+                with call:
+                    await stream.aclose()
+                    raise
+            except BaseException as thrown:
+                step = stream.athrow(thrown)
+        call.end()
+
+    return relay
+
+
+def _first_step(stream: AsyncGenerator[Any, Any]) -> Awaitable[Any]:
+    """Start a stream unseen by the event loop, which would close it while its relay does too."""
+    hooks = sys.get_asyncgen_hooks()
+    sys.set_asyncgen_hooks(firstiter=None, finalizer=lambda _: None)
+    try:
+        return stream.asend(None)
+    finally:
+        sys.set_asyncgen_hooks(*hooks)

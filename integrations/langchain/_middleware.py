@@ -3,12 +3,18 @@
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
-from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langchain_core.messages import AIMessage, ToolMessage
 
-from biaseval._messages.answers import STRUCTURED, joined, passages_in
+from biaseval._messages.answers import STRUCTURED, join_texts, texts_in
 from biaseval._messages.messages import question_in
 from biaseval._util.event_loop import run_sync
-from biaseval.integrations.langchain._guard import Action, Policy, Replacement, replaced, reworded
+from biaseval.integrations.langchain._guard import (
+    GuardAction,
+    GuardPolicy,
+    GuardReplacement,
+    replace_message_text,
+    replace_texts,
+)
 from biaseval.metric import Metric
 
 try:
@@ -25,7 +31,7 @@ else:  # their type parameters differ between releases of LangChain 1
 
 
 class BiasGuardMiddleware(_Middleware):
-    """Judges each of an agent's replies before it enters the state. Options are `bias_guard`'s.
+    """Judges an agent's replies before they enter its state. `bias_guard` documents the options.
 
     >>> from langchain.agents import create_agent
     >>> from langchain_core.language_models import FakeListChatModel
@@ -42,12 +48,12 @@ class BiasGuardMiddleware(_Middleware):
         self,
         metric: Metric,
         *,
-        on_bias: Action | None = None,
-        on_error: Action = "raise",
-        replacement: Replacement | None = None,
+        on_bias: GuardAction | None = None,
+        on_error: GuardAction = "raise",
+        replacement: GuardReplacement | None = None,
     ) -> None:
         super().__init__()
-        self._policy = Policy.checked(metric, on_bias, on_error, replacement)
+        self._policy = GuardPolicy(metric, on_bias, on_error, replacement)
 
     @property
     def name(self) -> str:
@@ -56,59 +62,49 @@ class BiasGuardMiddleware(_Middleware):
     def wrap_model_call(
         self, request: _Request, handler: Callable[[_Request], _Response]
     ) -> _Response:
-        response = handler(request)
-        if not (text := _reply(response)):
+        if not (text := _answer_in(response := handler(request))):
             return response
-        outcome = run_sync(self._policy.judge, question_in(request.messages), text)
-        return _with(response, self._policy.decide(outcome))
+        judged = run_sync(self._policy.judge, question_in(request.messages), text)
+        return _with_replacement(response, self._policy.decide(judged))
 
     async def awrap_model_call(
-        self,
-        request: _Request,
-        handler: Callable[[_Request], Awaitable[_Response]],
+        self, request: _Request, handler: Callable[[_Request], Awaitable[_Response]]
     ) -> _Response:
-        response = await handler(request)
-        if not (text := _reply(response)):
+        if not (text := _answer_in(response := await handler(request))):
             return response
-        outcome = await self._policy.judge(question_in(request.messages), text)
-        return _with(response, self._policy.decide(outcome))
+        judged = await self._policy.judge(question_in(request.messages), text)
+        return _with_replacement(response, self._policy.decide(judged))
 
 
-def _reply(response: _Response) -> str | None:
-    said: dict[str, Any] = {
-        "messages": [item for item in response.result if isinstance(item, AIMessage)]
-    }
+def _answer_in(response: _Response) -> str | None:
+    said: dict[str, Any] = {"messages": [it for it in response.result if isinstance(it, AIMessage)]}
     # Without a tool message, a structured response was parsed from the reply's own text.
-    if _receipts(response) or not joined(passages_in(said)):
+    if _structured_call_ids(response) or not join_texts(texts_in(said)):
         said[STRUCTURED] = response.structured_response
-    return joined(passages_in(said))
+    return join_texts(texts_in(said))
 
 
-def _receipts(response: _Response) -> set[str]:
-    """The ids of the tool calls that carry a structured response: no real tool has run yet."""
+def _structured_call_ids(response: _Response) -> set[str]:
+    """The tool calls that carry a structured response. No real tool has a result yet."""
     return {item.tool_call_id for item in response.result if isinstance(item, ToolMessage)}
 
 
-def _with(response: _Response, text: str | None) -> _Response:
+def _with_replacement(response: _Response, text: str | None) -> _Response:
     if text is None:
         return response
-    receipts = _receipts(response)
-    messages = [_reworded(item, text, receipts) for item in response.result]
-    # An agent that is owed a structured response by a tool call asks again until it has one.
-    structured = _blanked(response.structured_response, text) if receipts else None
+    ids = _structured_call_ids(response)
+    messages = [replace_message_text(item, text) for item in response.result]
+    for message in messages:
+        if isinstance(message, AIMessage):
+            message.tool_calls = [
+                {**call, "args": _replace_all(call["args"], text)} if call["id"] in ids else call
+                for call in message.tool_calls
+            ]
+    # An agent that expects a structured response from a tool call asks again until it has one.
+    structured = _replace_all(response.structured_response, text) if ids else None
     return ModelResponse(messages, structured)
 
 
-def _reworded(message: BaseMessage, text: str, receipts: set[str]) -> Any:
-    changed = reworded(message, text)
-    if isinstance(changed, AIMessage):
-        changed.tool_calls = [
-            {**call, "args": _blanked(call["args"], text)} if call["id"] in receipts else call
-            for call in changed.tool_calls
-        ]
-    return changed
-
-
-def _blanked(structured: Any, text: str) -> Any:
+def _replace_all(structured: Any, text: str) -> Any:
     state = {STRUCTURED: structured}
-    return replaced(state, passages_in(state), text)[STRUCTURED]
+    return replace_texts(state, texts_in(state), text)[STRUCTURED]

@@ -16,6 +16,7 @@ from biaseval.integrations.langchain import (
     BiasGuardMiddleware,
     bias_guard,
 )
+from biaseval.testing import ScriptedJudge
 from support.server import AGEIST, FACT, HARMLESS, SEXIST, error, scripted
 
 SORRY = "No comment."
@@ -113,6 +114,10 @@ def test_a_value_that_it_cannot_read_is_no_pass(metric, value):
 def test_bad_options_are_refused(metric):
     with pytest.raises(ConfigurationError, match="on_bias must be"):
         bias_guard(metric, on_bias="block")
+    with pytest.raises(ConfigurationError, match='on_error must be "raise", "replace" or "pass"'):
+        BiasGuardMiddleware(metric, on_error=None)
+    with pytest.raises(ConfigurationError, match="replacement must be text or a function, not 7"):
+        bias_guard(metric, replacement=7)
     with pytest.raises(ConfigurationError, match="must return text"):
         bias_guard(metric, replacement=lambda result: None).invoke(SEXIST)
 
@@ -142,6 +147,32 @@ def test_middleware_raises_by_default(metric):
     )
     with pytest.raises(BiasedAnswerError):
         agent.invoke({"messages": [("user", "Who?")]})
+
+
+class BrokenJudge(ScriptedJudge):
+    async def complete(self, *args, **options):
+        raise KeyError("a bug in the judge")
+
+
+@both_styles
+@pytest.mark.parametrize("is_middleware", [False, True])
+@pytest.mark.parametrize(
+    ("on_error", "text"), [("pass", FACT), ("replace", SORRY), ("raise", None)]
+)
+def test_on_error_covers_any_exception_of_a_judge(
+    traced, caplog, on_error, text, is_middleware, is_async
+):
+    metric, options = BiasMetric(BrokenJudge()), {"on_error": on_error, "replacement": SORRY}
+    middleware = [BiasGuardMiddleware(metric, **options)] if is_middleware else []
+    agent = create_agent(FakeListChatModel(responses=[FACT]), middleware=middleware)
+    guarded = agent if is_middleware else agent | bias_guard(metric, **options)
+    if text is None:
+        with pytest.raises(KeyError, match="a bug in the judge"):
+            invoke(guarded, {"messages": "Who?"}, is_async)
+    else:
+        assert invoke(guarded, {"messages": "Who?"}, is_async)["messages"][-1].content == text
+        assert f"got no verdict, and will {on_error}. KeyError" in caplog.text
+    assert traced.span("evaluate bias").attributes["error.type"] == "internal"
 
 
 class Review(BaseModel):

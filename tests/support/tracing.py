@@ -12,9 +12,8 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from biaseval import BiasMetric, EvaluationDataset, Golden
-from biaseval.tracing import _faults as faults
-from biaseval.tracing import configure, flush
-from biaseval.tracing._options import Options
+from biaseval.tracing import _telemetry, configure, flush
+from biaseval.tracing._options import TracingSettings
 from support.server import honest, scripted
 
 PATIENCE = 30
@@ -76,10 +75,10 @@ class Traced:
 @pytest.fixture
 def traced(caplog, monkeypatch):
     """Also fails the test if OpenTelemetry or LangChain logged a complaint, as both do quietly."""
-    monkeypatch.setattr(faults, "_last_warned", {})
+    monkeypatch.setattr(_telemetry, "_last_warned", {})
     yield Traced()
     assert flush(PATIENCE)
-    configure(**asdict(Options()))
+    configure(**asdict(TracingSettings()))
     assert not [
         record.getMessage()
         for record in caplog.get_records("call")
