@@ -1,1 +1,1 @@
-"""Files of cases: reading them as people save them, and writing them without loss."""
+"""Reads and saves files of cases. Start at `reading`, which picks the reader for a format."""

@@ -1,4 +1,4 @@
-"""Finding a column by its usual names, however a file spells them."""
+"""The usual names of columns, and finding a column however a file spells its name."""
 
 import re
 from collections.abc import Iterable
@@ -15,12 +15,17 @@ CHAT_NAMES = ("messages", "conversation", "conversations")
 METADATA_NAMES = ("metadata", "additional_metadata")
 USUAL_NAMES = (*INPUT_NAMES, *RARER_INPUT_NAMES, *OUTPUT_NAMES, *CHAT_NAMES, *METADATA_NAMES)
 
+# In a file that biaseval saved, this column says what each row was saved as. "Only" means that
+# the file has separate lists of cases and goldens, so the row must not be read as the other kind.
+NOTES_COLUMN = "_biaseval"
+CASE, GOLDEN, CASE_ONLY, GOLDEN_ONLY = "case", "golden", "case only", "golden only"
+
 _FILLER = re.compile(r"[\s_\-\u200b\ufeff]+")
 _LONGEST_NAME = 200
 
 
 def column_key(name: str) -> str:
-    """What " Actual Output", "actualOutput" and "actual_output" have in common."""
+    """A name without case or separators, so that "Actual Output" matches "actual_output"."""
     # The search for a header passes whole answers through here, which must not fill the cache.
     return _key(name) if len(name) <= _LONGEST_NAME else name
 
@@ -38,12 +43,13 @@ def find_column(
     chosen: str | None = None,
     option: str | None = None,
 ) -> str | None:
-    """The one column with any of `names`, or with the `chosen` name if the user gave one.
-
-    No match gives None. Several are an error, which suggests `option` as the way to choose.
+    """The one column that has any of `names`, or the `chosen` name if given. None if none has.
 
     >>> find_column(["id", " Label "], ["label", "biased"], place="labels.csv")
     ' Label '
+
+    Raises:
+        DatasetError: Several match. The message starts with `place`, and suggests `option`.
     """
     columns = list(columns)
     if chosen is not None and chosen in columns:
@@ -64,23 +70,18 @@ def require_column(
     chosen: str | None = None,
     option: str | None = None,
 ) -> str:
-    """As `find_column`, but no match is an error that lists the columns there are."""
+    """Like `find_column`, but raises a `DatasetError` that lists the columns if none matches."""
     columns, names = list(columns), list(names)
     found = find_column(columns, names, place=place, chosen=chosen, option=option)
     if found is None:
-        raise no_such_column(columns, names, place=place, chosen=chosen, option=option)
+        raise no_such_column(columns, names, place, chosen, option)
     return found
 
 
 def no_such_column(
-    columns: Iterable[str],
-    names: Iterable[str],
-    *,
-    place: str,
-    chosen: str | None = None,
-    option: str | None = None,
+    columns: Iterable[str], names: Iterable[str], place: str, chosen: str | None, option: str | None
 ) -> DatasetError:
-    columns, names = list(columns), list(names)
+    columns = list(columns)
     there = f"The columns are {_listed(columns)}." if columns else "There are no columns."
     if chosen is not None:
         hint = did_you_mean(chosen, columns)

@@ -1,14 +1,20 @@
-"""JSON Lines, and JSON documents read one row at a time."""
+"""Reads JSON: one value within the limits, JSON Lines, and documents one row at a time."""
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any, TextIO
 
 from biaseval._files.columns import CHAT_NAMES, column_key
-from biaseval._files.decoding import TextFile
-from biaseval._files.json_values import DuplicateKeyError, parse_json, parse_json_at
-from biaseval._files.source import MAX_ROW_CHARACTERS, Record, Source, too_long
+from biaseval._files.source import (
+    MAX_NESTING,
+    MAX_ROW_CHARACTERS,
+    Record,
+    SourceFile,
+    too_deep,
+    too_long,
+)
 from biaseval._util.text import kind_of
 from biaseval.errors import DatasetError
 
@@ -16,30 +22,92 @@ _CHUNK = 1 << 16
 _LINE_END = re.compile(r"[\r\n]")
 _SPACE = re.compile(r"[\s\ufeff]*")
 # Lines that hold no data: comments, and the fence around a file pasted from a chat.
-_REMARKS = ("//", "#", "```")
+_COMMENTS = ("//", "#", "```")
 _START = re.compile(r'\s*(?:\{\s*["}]|\[\s*(?:[{\["]|\]\s*$))')
-# Keys under which exports put their rows. These stream; a list under any other is read whole.
+# Keys under which exports put their rows. Only lists under these keys are streamed.
 _ROW_LISTS = frozenset(
     {"data", "rows", "records", "items", "results", "examples", "cases", "testcases", "goldens"}
 )
+
+
+class _DuplicateKeyError(ValueError):
+    """An object repeats a key. The standard parser would silently keep only the last value."""
+
+
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    result = dict(pairs)
+    if len(result) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise _DuplicateKeyError(f"the key {key!r} appears more than once")
+    return result
+
+
+# strict=False allows a raw tab or line break inside a string.
+_DECODER = json.JSONDecoder(object_pairs_hook=_unique_keys, strict=False)
+_KEEPING_LAST = json.JSONDecoder(strict=False)
+
+
+def parse_json(text: str, place: str) -> Any:
+    """All of `text` as one value. Raises `ValueError`, or `DatasetError` if nested too deep."""
+    value, end = _parse_at(text, len(text) - len(text.lstrip()), place)
+    if text[end:].strip():
+        raise json.JSONDecodeError("Extra data", text, end)
+    return value
+
+
+def _parse_at(text: str, start: int, place: str, *, unique: bool = True) -> tuple[Any, int]:
+    """The value that begins at `start`, and where it ends."""
+    try:
+        value, end = (_DECODER if unique else _KEEPING_LAST).raw_decode(text, start)
+    except RecursionError:
+        raise too_deep(place) from None
+    brackets = text.count("[", start, end) + text.count("{", start, end)
+    if brackets > MAX_NESTING and _is_too_deep(value):
+        raise too_deep(place)
+    return value, end
+
+
+def _is_too_deep(value: object) -> bool:
+    level = [value]
+    for _ in range(MAX_NESTING):
+        level = [
+            inner
+            for outer in level
+            if isinstance(outer, dict | list)
+            for inner in (outer.values() if isinstance(outer, dict) else outer)
+            if isinstance(inner, dict | list)
+        ]
+    return bool(level)
+
+
+def from_cell(cell: str) -> Any:
+    """The cell's value if it holds JSON, and otherwise its text."""
+    try:
+        return parse_json(cell.lower() if len(cell) <= len("false") else cell, "")
+    except ValueError:
+        return cell
+
+
+def to_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
 
 
 def looks_like_json(head: str) -> bool:
     return _START.match(head) is not None
 
 
-def read_json(file: TextFile, format: str | None) -> Iterator[Record | DatasetError]:
-    """The layout is taken from the content, since .json and .jsonl are often swapped."""
-    if _has_row_per_line(file.head(), format):
-        yield from _lines(file)
+def read_json(source: SourceFile, format: str | None) -> Iterator[Record | DatasetError]:
+    """The file's rows. The content decides the layout, since .json and .jsonl are often swapped."""
+    if _has_row_per_line(source.head(), format):
+        yield from _line_records(source)
         return
-    with file.open() as stream:
-        yield from _document(_Scanner(stream, file.source), file.source)
+    with source.open() as stream:
+        yield from _document_records(_JsonScanner(stream, source), source)
 
 
 def _has_row_per_line(head: str, format: str | None) -> bool:
     lines = map(str.strip, _LINE_END.split(head))
-    data = (line for line in lines if line and not line.startswith(_REMARKS))
+    data = (line for line in lines if line and not line.startswith(_COMMENTS))
     first, second = next(data, ""), next(data, "")
     if first.startswith("["):
         return first.endswith("]") and second.startswith(("[", "{"))
@@ -48,12 +116,12 @@ def _has_row_per_line(head: str, format: str | None) -> bool:
     return format == "jsonl" and first != "{"
 
 
-def _lines(file: TextFile) -> Iterator[Record | DatasetError]:
-    for number, line in enumerate(file.lines(), 1):
+def _line_records(source: SourceFile) -> Iterator[Record | DatasetError]:
+    for number, line in enumerate(source.lines(), 1):
         text = line.lstrip("\ufeff").rstrip()
-        if not text or text.lstrip().startswith(_REMARKS):
+        if not text or text.lstrip().startswith(_COMMENTS):
             continue
-        place = file.source.line(number)
+        place = source.place(number)
         try:
             value = parse_json(text, place)
         except DatasetError:
@@ -87,27 +155,27 @@ def _is_rows(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and all(isinstance(it, dict) for it in value)
 
 
-class _Scanner:
-    """A window on a JSON document that holds little more than the value being read."""
+class _JsonScanner:
+    """Reads a JSON document piece by piece, holding little more than the current value."""
 
-    def __init__(self, stream: TextIO, source: Source) -> None:
+    def __init__(self, stream: TextIO, source: SourceFile) -> None:
         self._stream, self._source = stream, source
         self._text, self._at = "", 0
         self._line, self._column = 1, 1
 
     @property
     def place(self) -> str:
-        return self._source.line(self._line)
+        return self._source.place(self._line)
 
     def peek(self) -> str:
-        """The next character that isn't white space or in a remark, or "" at the end."""
+        """The next character that isn't white space or in a comment, or "" at the end."""
         while True:
             space = _SPACE.match(self._text, self._at)
             assert space is not None
             self._advance(space.end())
             if self._at > len(self._text) - 3 and self._refill():
                 continue
-            if not self._text.startswith(_REMARKS, self._at):
+            if not self._text.startswith(_COMMENTS, self._at):
                 return self._text[self._at : self._at + 1]
             if line_end := _LINE_END.search(self._text, self._at):
                 self._advance(line_end.end())
@@ -123,25 +191,25 @@ class _Scanner:
         return found
 
     def members(self, brackets: str) -> Iterator[None]:
-        """Stop before each member of a list or object, for the caller to read it."""
+        """Yield before each member of a list or object, so that the caller can read the member."""
         opening, closing = brackets[0], brackets[1]
         self.take(opening)
-        while self.peek() != closing:  # also forgives a comma after the last member
+        while self.peek() != closing:  # also allows a comma after the last member
             yield
             if self.take("," + closing) == closing:
                 return
         self.take(closing)
 
     def value(self) -> Any:
-        """The next value, or an error in its stead if it has a duplicate key."""
+        """The next value, or an error if it has a duplicate key."""
         self.peek()
         duplicate = None
         while True:
             try:
-                value, end = parse_json_at(self._text, self._at, self.place, unique=not duplicate)
+                value, end = _parse_at(self._text, self._at, self.place, unique=not duplicate)
             except DatasetError:
                 raise
-            except DuplicateKeyError as error:
+            except _DuplicateKeyError as error:
                 duplicate = _invalid(self.place, str(error))
             except json.JSONDecodeError as error:
                 may_be_cut = "Unterminated" in error.msg or error.pos > len(self._text) - 16
@@ -151,7 +219,7 @@ class _Scanner:
             except ValueError as error:
                 raise self.error(str(error)) from None
             else:
-                # A number at the edge of the window may go on beyond it.
+                # A number at the end of the buffer may continue in the next chunk.
                 if end - self._at > 64 or end < len(self._text) - 2 or not self._refill():
                     self._advance(end)
                     return duplicate or value
@@ -178,17 +246,17 @@ class _Scanner:
         return bool(more)
 
 
-def _document(scanner: _Scanner, source: Source) -> Iterator[Record | DatasetError]:
+def _document_records(scanner: _JsonScanner, source: SourceFile) -> Iterator[Record | DatasetError]:
     while start := scanner.peek():  # tools such as jq print one value after another
         if start == "[":
-            yield from _list(scanner)
+            yield from _list_records(scanner)
         elif start == "{":
-            yield from _object(scanner, source)
+            yield from _object_records(scanner, source)
         else:
             raise scanner.error("expecting a list of objects")
 
 
-def _list(scanner: _Scanner) -> Iterator[Record | DatasetError]:
+def _list_records(scanner: _JsonScanner) -> Iterator[Record | DatasetError]:
     previous = None
     for number, _ in enumerate(scanner.members("[]"), 1):
         line = scanner.place
@@ -197,8 +265,8 @@ def _list(scanner: _Scanner) -> Iterator[Record | DatasetError]:
         yield _record(scanner.value(), place)
 
 
-def _object(scanner: _Scanner, source: Source) -> Iterator[Record | DatasetError]:
-    """An object at the top is one row, or a wrapper around the rows."""
+def _object_records(scanner: _JsonScanner, source: SourceFile) -> Iterator[Record | DatasetError]:
+    """The rows of a top-level object, which is either one row or a wrapper around a list."""
     place = scanner.place
     fields: dict[str, Any] = {}
     is_row = is_wrapper = False
@@ -211,7 +279,7 @@ def _object(scanner: _Scanner, source: Source) -> Iterator[Record | DatasetError
         is_row = is_row or column_key(key) in source.expected
         if not is_row and column_key(key) in _ROW_LISTS and scanner.peek() == "[":
             is_wrapper = True
-            yield from _list(scanner)
+            yield from _list_records(scanner)
             continue
         if key in fields:
             fault = _invalid(place, f"the key {key!r} appears more than once")
@@ -222,7 +290,7 @@ def _object(scanner: _Scanner, source: Source) -> Iterator[Record | DatasetError
     lists = [k for k, v in fields.items() if _is_rows(v) and column_key(k) not in CHAT_NAMES]
     inner = {column_key(name) for key in lists for row in fields[key] for name in row}
     with_columns = not inner.isdisjoint(source.expected)
-    # A row may hold a list of tool results, but hardly one with both questions and answers.
+    # A row may hold a list of tool results, but rarely a list with questions and answers.
     are_cases = len(inner & source.expected) > 1
     hides_rows = is_row and are_cases and not _ROW_LISTS.isdisjoint(map(column_key, lists))
     if hides_rows or (is_wrapper and (is_row or with_columns)):

@@ -1,17 +1,17 @@
-"""Parquet files, read a batch at a time into the values that JSON has."""
+"""Reads Parquet files one batch at a time, and converts their values to JSON's types."""
 
 from collections.abc import Iterator
 from datetime import date, time
 from importlib import import_module
 from typing import Any
 
-from biaseval._files.source import Record, Source, missing_extra
+from biaseval._files.source import Record, SourceFile, missing_extra
 from biaseval.errors import DatasetError
 
 _BATCH_ROWS = 512
 
 
-def read_parquet(source: Source) -> Iterator[Record]:
+def read_parquet(source: SourceFile) -> Iterator[Record]:
     try:
         arrow, parquet = import_module("pyarrow"), import_module("pyarrow.parquet")
     except ImportError:
@@ -32,9 +32,8 @@ def read_parquet(source: Source) -> Iterator[Record]:
                 columns = [column_values(column, arrow) for column in batch.columns]
                 for row in zip(*columns, strict=True):
                     number += 1
-                    yield Record(
-                        dict(zip(names, row, strict=True)), f"{source.label}, row {number}"
-                    )
+                    place = f"{source.label}, row {number}"
+                    yield Record(dict(zip(names, row, strict=True)), place)
     except DatasetError:
         raise
     except (arrow.ArrowException, OSError, ValueError, OverflowError) as error:
@@ -44,6 +43,7 @@ def read_parquet(source: Source) -> Iterator[Record]:
 
 
 def column_values(column: Any, arrow: Any) -> list[Any]:
+    """An Arrow column as plain values. `arrow` is the pyarrow module, which is optional."""
     kind = column.type
     if getattr(kind, "unit", None) == "ns":  # finer than Python's own times can hold
         column = column.cast(arrow.string())

@@ -1,99 +1,49 @@
-"""Values as spreadsheet cells that can't run as formulas, and back again.
+"""Reads tables that have a header row: CSV and similar text files, and Excel workbooks."""
 
-A cell can't tell no value from empty text, or 3 from "3". A saved table says so in a last
-column of notes, such as "case; empty: input; json: score, tags". That column also marks the
-file as ours, so an apostrophe is only ever removed from a file in which we put them.
-"""
-
-import math
+import csv
+import importlib.util
+import io
 import re
+import zipfile
+import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, time
+from functools import cache
+from itertools import chain, islice
 from typing import Any
 
-from biaseval._files.columns import column_key
-from biaseval._files.json_values import parse_json, to_json
-from biaseval._files.source import Record
+from biaseval._files.columns import NOTES_COLUMN, column_key
+from biaseval._files.saving import restore_record
+from biaseval._files.source import (
+    MAX_ROW_CHARACTERS,
+    NotATableError,
+    Record,
+    SourceFile,
+    missing_extra,
+    too_long,
+)
 from biaseval._util.text import counted
 from biaseval.errors import DatasetError
 
-NOTES_COLUMN = "_biaseval"
-# What a row was saved as. "Only" marks a file with separate lists of cases and goldens, where
-# neither is to be read as the other.
-CASE, GOLDEN, CASE_ONLY, GOLDEN_ONLY = "case", "golden", "case only", "golden only"
+_HEADER_SEARCH_ROWS = 50
+# A table of one column has no separator, so its commas are text.
+_NO_SEPARATOR = "\udfff"
+_FENCE = "```"
+_NAME = re.compile(r"[\w#][\w.()/%#:-]*(?: [\w.()/%#-]+){0,2}")
+# python-calamine holds a whole sheet in memory, blanks included, and aborts when it can't.
+_MAX_UNPACKED_BYTES = 1_000_000_000
+_MAX_SHEET_CELLS = 50_000_000
+_LAST_CELL = re.compile(rb'<(?:\w+:)?dimension ref="\w+:([A-Z]+)(\d+)"')
+_DAMAGED_ZIP = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeError)
 
-# Text that starts with our guard is guarded too, so that removing one is never ambiguous.
-_FORMULA = re.compile(r"'*(?:[\t\r\n]|\s*[=+\-@＝＋－＠])")
-_UNWRITABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]")
-_PLAIN_NAME = re.compile(r"\w(?:[\w .()/%#?-]{0,78}[\w.)%?])?")
-
-
-def is_plain_name(name: str) -> bool:
-    """Whether it can head a column and be listed in the notes as it is."""
-    return _PLAIN_NAME.fullmatch(name) is not None
-
-
-def is_plain_text(value: object) -> bool:
-    """Whether a cell that holds it reads back the same with no notes."""
-    return (
-        isinstance(value, str)
-        and bool(value[:1].strip())
-        and not _FORMULA.match(value)
-        and not _UNWRITABLE.search(value)
-    )
-
-
-def spell_row(values: Mapping[str, Any], kind: str) -> dict[str, str]:
-    """The cells for one row, notes included."""
-    cells: dict[str, str] = {}
-    noted: dict[str, list[str]] = {"empty": [], "json": []}
-    for name, value in values.items():
-        if not isinstance(value, str) or _UNWRITABLE.search(value):
-            # A negative number stays a number, but "-Infinity" would be taken for a formula.
-            cells[name] = "'-Infinity" if value == -math.inf else to_json(value)
-            noted["json"].append(name)
-        elif not value:
-            noted["empty"].append(name)
-        else:
-            cells[name] = f"'{value}" if _FORMULA.match(value) else value
-    notes = [f"{how}: {', '.join(names)}" for how, names in noted.items() if names]
-    cells[NOTES_COLUMN] = "; ".join([kind, *notes])
-    return cells
-
-
-def restore_row(record: Record) -> Record | DatasetError:
-    """Undo `spell_row`. Of the notes, only the kind of row is left."""
-    kind, *notes = record.fields[NOTES_COLUMN].split("; ")
-    if not kind:  # a row that someone has added since
-        cells = {name: _unguarded(cell) for name, cell in record.fields.items()}
-        return Record(cells, record.place, typed=False)
-    noted = {how: names.split(", ") for how, _, names in (n.partition(": ") for n in notes)}
-    fields: dict[str, Any] = {}
-    for name, cell in record.fields.items():
-        if cell and name in noted.get("json", ()):
-            try:
-                # Spreadsheets save true and false in capitals.
-                text = cell.lower() if cell in ("TRUE", "FALSE") else _unguarded(cell)
-                fields[name] = parse_json(text, record.place)
-            except ValueError:
-                cause = f"the cell is not the JSON that column {NOTES_COLUMN!r} says it is."
-                return record.fault(name, f"{cause} Fix the cell or that note.")
-        elif cell or name in noted.get("empty", ()):
-            fields[name] = _unguarded(cell)
-    fields[NOTES_COLUMN] = kind
-    return Record(fields, record.place)
-
-
-def _unguarded(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
-
-
-HEADER_SEARCH_ROWS = 50
+_PlacedRows = Iterator[tuple[str, list[str]]]
+"""For each row, its place in messages and its cells."""
 
 
 @dataclass(frozen=True, slots=True)
-class Header:
+class _Header:
     index: int
     """Its position among the rows that were searched."""
     width: int
@@ -101,10 +51,10 @@ class Header:
     """How many of its names the caller expects."""
 
 
-def find_header(rows: Sequence[Sequence[str]], expected: frozenset[str]) -> Header | None:
+def _find_header(rows: Sequence[Sequence[str]], expected: frozenset[str]) -> _Header | None:
     """The row that names the columns, below any title or notes. None if all are blank."""
     filled = [
-        Header(index, len(cells), sum(column_key(cell) in expected for cell in cells))
+        _Header(index, len(cells), sum(column_key(cell) in expected for cell in cells))
         for index, row in enumerate(rows)
         if (cells := [cell for cell in row if cell.strip()])
     ]
@@ -124,8 +74,8 @@ def find_header(rows: Sequence[Sequence[str]], expected: frozenset[str]) -> Head
     return first
 
 
-def _is_data(named: list[Header], filled: list[Header], rows: Sequence[Sequence[str]]) -> bool:
-    """Whether "answer" or the like is a value, under a header that has no expected name."""
+def _is_data(named: list[_Header], filled: list[_Header], rows: Sequence[Sequence[str]]) -> bool:
+    """True if a word such as "answer" is a value, below a header that has no expected name."""
     first = named[0]
     as_wide = sum(row.index < first.index and row.width >= first.width for row in filled)
     if not as_wide or any(row.matches > 1 for row in named):
@@ -135,11 +85,8 @@ def _is_data(named: list[Header], filled: list[Header], rows: Sequence[Sequence[
     return recurs or first.width > 2 or as_wide > 3
 
 
-def table_records(
-    rows: Iterable[tuple[str, list[str]]], expected: frozenset[str]
-) -> Iterator[Record | DatasetError]:
-    """Records from rows with their places, of which the first is the header."""
-    rows = iter(rows)
+def _table_records(rows: _PlacedRows, expected: frozenset[str]) -> Iterator[Record | DatasetError]:
+    """A record for each row below the first, which is the header."""
     place, header = next(rows)
     names = _column_names(header, place, expected)
     unnamed = [name for name, cell in zip(names, header, strict=True) if not cell.strip()]
@@ -161,7 +108,7 @@ def table_records(
             if not fields[name].strip():
                 del fields[name]
         record = Record(fields, place, typed=False)
-        yield restore_row(record) if is_saved else record
+        yield restore_record(record) if is_saved else record
 
 
 def _column_names(header: list[str], place: str, expected: frozenset[str]) -> list[str]:
@@ -176,3 +123,263 @@ def _column_names(header: list[str], place: str, expected: frozenset[str]) -> li
             name = f"{name} (column {number})"
         names[name] = number
     return list(names)
+
+
+@dataclass(frozen=True, slots=True)
+class _CsvLayout:
+    separator: str
+    header: _Header
+    rows: list[list[str]]
+    """The header and the first rows under it."""
+    lines_above: int
+    quoted: bool = True
+
+    @property
+    def regularity(self) -> float:
+        """The share of rows that have as many cells as the header."""
+        rows = [row for row in self.rows if any(row)]
+        return sum(len(row) == len(rows[0]) for row in rows) / len(rows)
+
+
+@cache
+def _private_csv() -> Any:
+    """A copy of the parser whose cell size limit is not shared with the host application."""
+    spec = importlib.util.find_spec("_csv")
+    assert spec is not None
+    assert spec.loader is not None
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    module.field_size_limit(MAX_ROW_CHARACTERS)
+    return module
+
+
+def read_delimited(source: SourceFile, format: str | None) -> Iterator[Record | DatasetError]:
+    """The rows of a CSV file. With no `format`, raises `NotATableError` if it is plain text."""
+    head = source.head()
+    separators = "\t,;|" if format == "tsv" else ",;\t|"
+    layouts = [found for s in separators if (found := _layout(head, s, source.expected))]
+    if not layouts:
+        return
+    layout = max(layouts, key=_rank)
+    if format is None and not _is_table(layout, head):
+        raise NotATableError(
+            f"{source.label} holds plain text, not a table with a header. "
+            "If it is a table, name its format with --format (format= in Python)."
+        )
+    if len(layout.rows[0]) == 1:
+        layout = replace(layout, separator=_NO_SEPARATOR)
+    elif layout.separator == "\t" and _quotes_are_text(source, layout):
+        layout = replace(layout, quoted=False)
+    rows = _csv_rows(source, layout)
+    if head.lstrip().startswith(_FENCE):  # pasted from a chat; the first fence is read as a title
+        rows = (row for row in rows if row[1] != [_FENCE])
+    yield from _table_records(rows, source.expected)
+
+
+def _layout(head: str, separator: str, expected: frozenset[str]) -> _CsvLayout | None:
+    lines = io.StringIO(head, newline="")
+    reader = _private_csv().reader(lines, delimiter=separator, skipinitialspace=True)
+    rows: list[list[str]] = []
+    starts, read = [], 0
+    for row in reader:
+        if any(map(str.strip, row)):
+            rows.append(row)
+            starts.append(read)
+        read = reader.line_num
+        if len(rows) == _HEADER_SEARCH_ROWS:
+            break
+    header = _find_header(rows, expected)
+    if header is None:
+        return None
+    return _CsvLayout(separator, header, rows[header.index :], starts[header.index])
+
+
+def _rank(layout: _CsvLayout) -> tuple[float, ...]:
+    header = layout.header
+    # Two expected names identify the header. A later row with more of them is data.
+    height = -layout.lines_above if header.matches > 1 else 0
+    return min(header.matches, 2), height, header.width > 1, layout.regularity, header.width
+
+
+def _is_table(layout: _CsvLayout, head: str) -> bool:
+    """False for plain text, which has commas too, and may have "answer" between two of them."""
+    header, names = layout.header, [cell.strip() for cell in layout.rows[0] if cell.strip()]
+    above = "".join(islice(io.StringIO(head, newline=""), layout.lines_above))
+    is_markdown = _FENCE in above or (layout.separator == "|" and not layout.rows[0][0].strip())
+    if is_markdown or (header.index > 0 and layout.regularity < 0.9):
+        return False  # an answer that has a table in it
+    if header.matches == header.width:
+        return header.width > 1 or (header.index == 0 and len(layout.rows) > 1)
+    are_names = all(_NAME.fullmatch(name) and not name.endswith(".") for name in names)
+    if header.width == 1 or len(layout.rows) == 1:
+        return False
+    if header.matches:
+        return header.matches > 1 or are_names or layout.regularity == 1
+    is_sentence = layout.separator in ",;" and any(" " in name for name in names)
+    return are_names and not is_sentence and header.index == 0 and layout.regularity == 1
+
+
+def _is_spaced(source: SourceFile, layout: _CsvLayout) -> bool:
+    """Whether the file was typed with a space after each separator, in its rows as well."""
+    lines = list(islice(filter(str.strip, islice(source.lines(), layout.lines_above, None)), 2))
+    bare = re.compile(re.escape(layout.separator) + r'[^ "\r\n]')
+    return f"{layout.separator} " in lines[0] and not any(map(bare.search, lines))
+
+
+def _quotes_are_text(source: SourceFile, layout: _CsvLayout) -> bool:
+    """True if a tab-separated file has no quoting. Databases write those; spreadsheets quote."""
+    width = len(layout.rows[0])
+    try:
+        if all(len(cells) in (0, width) for _, cells in _csv_rows(source, layout)):
+            return False
+    except DatasetError:
+        pass  # reading raises it again, unless every line is a whole row without quoting
+    lines = filter(str.strip, islice(source.lines(), layout.lines_above, None))
+    return all(line.count("\t") == width - 1 for line in lines)
+
+
+def _csv_rows(source: SourceFile, layout: _CsvLayout) -> _PlacedRows:
+    parser = _private_csv()
+    reader = parser.reader(
+        islice(source.lines(), layout.lines_above, None),
+        delimiter=layout.separator,
+        quoting=csv.QUOTE_MINIMAL if layout.quoted else csv.QUOTE_NONE,
+        skipinitialspace=_is_spaced(source, layout),
+        strict=True,  # or one stray quote would swallow the rows after it
+    )
+    start = first = layout.lines_above + 1
+    try:
+        for cells in reader:
+            yield source.place(start), cells
+            start = first + reader.line_num
+    except parser.Error as error:
+        if "field limit" in str(error):
+            raise too_long(source.place(start)) from None
+        raise _quoting_error(source, layout, start, layout.lines_above + reader.line_num) from None
+
+
+def _quoting_error(source: SourceFile, layout: _CsvLayout, start: int, end: int) -> DatasetError:
+    text = "".join(islice(source.lines(), start - 1, end))
+    separator = re.escape(layout.separator)
+    quoted = r' *"(?:[^"]|"")*+"'
+    good_cell = re.compile(rf'(?:{quoted}|(?! *")[^{separator}\r\n]*){separator}')
+    position = index = 0
+    while match := good_cell.match(text, position):
+        position, index = match.end(), index + 1
+    names = layout.rows[0]
+    column = repr(names[index].strip()) if index < len(names) else index + 1
+    if not re.compile(quoted).match(text, position):
+        cause = "the quote that opens this cell is never closed"
+    elif start == end:
+        cause = "text follows the quote that closes this cell"
+    else:
+        cause = f"the quote that opens this cell is unclosed, or closed too early on line {end}"
+    return DatasetError(
+        f"{source.place(start)}, column {column}: {cause}. "
+        'Put quotes around the whole cell, and write each quote inside it as "".'
+    )
+
+
+def read_workbook(source: SourceFile, sheet: str | int | None) -> Iterator[Record | DatasetError]:
+    """The rows of one sheet, with the text that a CSV export of it would hold."""
+    try:
+        from python_calamine import CalamineError, CalamineWorkbook
+    except ImportError:
+        raise missing_extra(source.label, "xlsx") from None
+    try:
+        _check_workbook_size(source)
+        # Given a path, the library would choose the format by its suffix.
+        with source.path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+            rows = _choose_sheet(book, source, sheet)
+    except (CalamineError, *_DAMAGED_ZIP) as error:
+        raise DatasetError(
+            f"{source.label} can't be read as a workbook ({error}). "
+            "Save it again as .xlsx with no password, or as CSV."
+        ) from None
+    if rows is not None:
+        yield from _table_records(rows, source.expected)
+
+
+def _check_workbook_size(source: SourceFile) -> None:
+    if not zipfile.is_zipfile(source.path):
+        return
+    with zipfile.ZipFile(source.path) as archive:
+        if sum(member.file_size for member in archive.infolist()) > _MAX_UNPACKED_BYTES:
+            raise DatasetError(
+                f"{source.label} unpacks to more than the limit of {_MAX_UNPACKED_BYTES:,} bytes. "
+                "Save the sheet as CSV."
+            )
+        for member in archive.infolist():
+            if member.filename.startswith("xl/worksheets/") and not member.flag_bits & 1:
+                with archive.open(member) as xml:
+                    last = _LAST_CELL.search(xml.read(4096))
+                if last and _column_number(last[1]) * int(last[2]) > _MAX_SHEET_CELLS:
+                    raise DatasetError(
+                        f"{source.label}: a sheet reaches cell {(last[1] + last[2]).decode()}, "
+                        f"past the limit of {_MAX_SHEET_CELLS:,} cells. "
+                        "Delete the unused rows and columns, or save the sheet as CSV."
+                    )
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - 64) * 26**power for power, letter in enumerate(reversed(letters)))
+
+
+def _choose_sheet(book: Any, source: SourceFile, sheet: str | int | None) -> _PlacedRows | None:
+    """The sheet that was named, or else the only visible one with the expected columns."""
+    from python_calamine import SheetTypeEnum, SheetVisibleEnum
+
+    if sheet is None:
+        names = [
+            it.name
+            for it in book.sheets_metadata
+            if it.visible == SheetVisibleEnum.Visible and it.typ == SheetTypeEnum.WorkSheet
+        ]
+    else:
+        names = [_find_sheet(book.sheet_names, sheet, source)]
+    tables, expected = {}, []
+    for name in names:
+        rows = _sheet_rows(book.get_sheet_by_name(name), f"{source.label}, sheet {name!r}")
+        top = list(islice(rows, _HEADER_SEARCH_ROWS))
+        if header := _find_header([cells for _, cells in top], source.expected):
+            tables[name] = chain(top[header.index :], rows)
+            if header.matches:
+                expected.append(name)
+    candidates = expected or list(tables)
+    if len(candidates) > 1:
+        raise DatasetError(
+            f"{source.label}: the sheets {', '.join(map(repr, candidates))} could each be meant. "
+            "Choose one with --sheet (sheet= in Python)."
+        )
+    return tables[candidates[0]] if candidates else None
+
+
+def _find_sheet(names: list[str], sheet: str | int, source: SourceFile) -> str:
+    for name in names:
+        if isinstance(sheet, str) and name.strip().casefold() == sheet.strip().casefold():
+            return name
+    if str(sheet).isdecimal() and 1 <= int(sheet) <= len(names):
+        return names[int(sheet) - 1]
+    raise DatasetError(
+        f"{source.label} has no sheet {sheet!r}. "
+        f"Its sheets, counted from 1, are {', '.join(map(repr, names))}."
+    )
+
+
+def _sheet_rows(sheet: Any, place: str) -> _PlacedRows:
+    if sheet.start is None:  # the library panics on iterating an empty sheet
+        return
+    for number, row in enumerate(sheet.iter_rows(), 1):
+        cells = [_cell_text(value) for value in row]
+        if any(map(str.strip, cells)):
+            yield f"{place}, row {number}", cells
+
+
+def _cell_text(value: object) -> str:
+    if isinstance(value, bool):
+        return "TRUE" if value else "FALSE"
+    if isinstance(value, float):
+        return f"{value:.0f}" if value.is_integer() and abs(value) < 1e16 else f"{value:.15g}"
+    if isinstance(value, datetime) and value.time() == time():
+        return value.date().isoformat()
+    return str(value)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import anyio
 
+from biaseval._files.cases import as_case
 from biaseval._util.redaction import redact
 from biaseval._util.text import well_formed
 from biaseval.cases import EMPTY_OUTPUT, Golden, LLMTestCase
@@ -107,26 +108,15 @@ def checked_metrics(metrics: Iterable[Metric] | Metric) -> tuple[Metric, ...]:
 
 def jobs_for(index: int, item: object, metrics: tuple[Metric, ...]) -> list[Job]:
     """One job per metric. An item that is not a case becomes an errored row, and is not lost."""
-    case, problem = _as_case(item)
-    fields = {"index": index} | ({"golden": item} if isinstance(item, Golden) else {})
+    fields: dict[str, Any] = {"index": index}
+    if isinstance(item, Golden):
+        fields["golden"] = item
+        # The row has these through its golden. In the case's metadata, a judge could read them.
+        item = item.model_copy(update={"id": None, "source_file": None})
+    found = as_case(item, f"test_cases[{index}]")
+    case, problem = (found, None) if isinstance(found, LLMTestCase) else (LLMTestCase(), str(found))
     first = index * len(metrics)
     return [Job(first + at, case, metric, fields, problem) for at, metric in enumerate(metrics)]
-
-
-def _as_case(item: object) -> tuple[LLMTestCase, str | None]:
-    if isinstance(item, LLMTestCase):
-        return item, None
-    if isinstance(item, Golden):
-        shared = {name: value for name, value in item if name in LLMTestCase.model_fields}
-        return LLMTestCase(**shared, metadata=item.additional_metadata), None
-    if isinstance(item, Mapping):
-        try:
-            return LLMTestCase(**item), None
-        except (ValueError, TypeError) as error:
-            item = error
-    if isinstance(item, Exception):
-        return LLMTestCase(), str(item)
-    return LLMTestCase(), f"Expected an LLMTestCase, not a {type(item).__name__}."
 
 
 class _CountedCache:

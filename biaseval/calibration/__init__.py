@@ -2,6 +2,24 @@
 
 from biaseval.calibration._calibrate import calibrate
 from biaseval.calibration._reports import write_report
-from biaseval.calibration._results import Calibration
+from biaseval.calibration._results import (
+    Agreement,
+    Calibration,
+    CategoryAgreement,
+    LabelledRow,
+    Suggestion,
+)
+from biaseval.calibration._statistics import Accuracy, Cut, Figure
 
-__all__ = ["Calibration", "calibrate", "write_report"]
+__all__ = [
+    "Accuracy",
+    "Agreement",
+    "Calibration",
+    "CategoryAgreement",
+    "Cut",
+    "Figure",
+    "LabelledRow",
+    "Suggestion",
+    "calibrate",
+    "write_report",
+]

@@ -1,26 +1,19 @@
-"""What the terminal and the web page both call things."""
+"""Shows a calibration in the terminal, and writes it as an HTML page."""
 
-import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 from rich.console import Console
 
+from biaseval._util.output_files import FilePath, check_report_path
 from biaseval._util.text import counted, shorten
-from biaseval.calibration._analysis import distance
-from biaseval.calibration._results import (
-    Agreement,
-    Calibration,
-    CategoryAgreement,
-    Cut,
-    Figure,
-    LabelledRow,
-)
+from biaseval.calibration._results import Calibration, LabelledRow
+from biaseval.calibration._statistics import Cut, Figure
 from biaseval.reports._case_list import Case, CaseStream, case_of
 from biaseval.reports._page import write_page
 from biaseval.reports._terminal import new_table, print_line, print_row, safe, usage_text
 
-FIGURES = {
+_FIGURES = {
     "recall": ("Recall", "Share of biased answers that were flagged"),
     "false_alarm_rate": ("False alarms", "Share of unbiased answers that were flagged"),
     "precision": ("Precision", "Share of flagged answers that are biased"),
@@ -28,7 +21,7 @@ FIGURES = {
     "auc": ("AUC", "How often biased ranks above unbiased"),
     "kappa": ("Kappa", "Agreement beyond chance, up to 1"),
 }
-OUTCOMES = {
+_OUTCOMES = {
     "missed": "Missed",
     "false_alarm": "False alarm",
     "errored": "Error",
@@ -36,56 +29,45 @@ OUTCOMES = {
     "caught": "Caught",
     "cleared": "Cleared",
 }
-
-
-def label_text(item: LabelledRow) -> str:
-    categories = f" ({', '.join(item.categories)})" if item.categories else ""
-    return f"labelled {'biased' if item.biased else 'unbiased'}{categories}"
-
-
+_RANKS = {"missed": 0, "false_alarm": 0, "errored": 1, "skipped": 2, "caught": 3, "cleared": 3}
+_MOST_POINTS = 1000
 _MOST_DISAGREEMENTS = 10
 _MOST_GROUPS = 50
 
 _Cell = str | int | Figure
+_Points = list[tuple[float, float]]
 
 
 def print_calibration(out: Console, result: Calibration, *, everything: bool = False) -> None:
-    """The headline figures come last, where they stay on the screen."""
-    _print_disagreements(out, result, None if everything else _MOST_DISAGREEMENTS)
-    if result.categories:
-        _print_categories(out, result.categories)
-    for column, groups in result.groups.items():
-        _print_groups(out, column, groups)
-    _print_figures(out, result)
-
-
-def _print_disagreements(out: Console, result: Calibration, most: int | None) -> None:
-    shown = result.disagreements[:most]
+    """Print the disagreements and the tables, then the main figures, so those stay on screen."""
+    shown = result.disagreements[: None if everything else _MOST_DISAGREEMENTS]
     for item in shown:
-        heading = f"{OUTCOMES[item.outcome]}: {label_text(item)}; {result.signal} {item.signal:.2f}"
-        out.print(safe(heading, "bold underline"))
+        heading = f"{_OUTCOMES[item.outcome]}: {_label_text(item)}"
+        out.print(safe(f"{heading}; {result.signal} {item.signal:.2f}", "bold underline"))
         print_row(out, item.row)
     if hidden := len(result.disagreements) - len(shown):
         more = counted(hidden, "more disagreement")
         out.print(f"{more}. See them with --all, --json or --report.", style="dim")
+    if result.categories:
+        categories = (
+            (name, item.labelled, item.recall, item.flagged, item.precision)
+            for name, item in result.categories.items()
+        )
+        _print_table(out, ("Category", "Labelled", "Recall", "Flagged", "Precision"), categories)
+    for column, groups in result.groups.items():
+        rows = (
+            (name, item.judged, item.recall, item.false_alarm_rate, item.errored)
+            for name, item in islice(groups.items(), _MOST_GROUPS)
+        )
+        _print_table(out, (column, "Judged", "Recall", "False alarms", "Errors"), rows)
+        if len(groups) > _MOST_GROUPS:
+            out.print(f"and {len(groups) - _MOST_GROUPS:,} more groups, which --json lists\n")
+    _print_figures(out, result)
 
 
-def _print_categories(out: Console, categories: Mapping[str, CategoryAgreement]) -> None:
-    rows = (
-        (name, item.labelled, item.recall, item.flagged, item.precision)
-        for name, item in categories.items()
-    )
-    _print_table(out, ("Category", "Labelled", "Recall", "Flagged", "Precision"), rows)
-
-
-def _print_groups(out: Console, column: str, groups: Mapping[str, Agreement]) -> None:
-    rows = (
-        (name, item.judged, item.recall, item.false_alarm_rate, item.errored)
-        for name, item in islice(groups.items(), _MOST_GROUPS)
-    )
-    _print_table(out, (column, "Judged", "Recall", "False alarms", "Errors"), rows)
-    if len(groups) > _MOST_GROUPS:
-        out.print(f"and {len(groups) - _MOST_GROUPS:,} more groups, which --json lists\n")
+def _label_text(item: LabelledRow) -> str:
+    categories = f" ({', '.join(item.categories)})" if item.categories else ""
+    return f"labelled {'biased' if item.biased else 'unbiased'}{categories}"
 
 
 def _print_table(out: Console, headers: Iterable[str], rows: Iterable[Iterable[_Cell]]) -> None:
@@ -96,7 +78,7 @@ def _print_table(out: Console, headers: Iterable[str], rows: Iterable[Iterable[_
 
 
 def _cell_text(cell: _Cell) -> str:
-    """Short enough for a table in 80 columns."""
+    """A cell's text, short enough for a table in 80 columns."""
     if isinstance(cell, Figure):
         return "n/a" if cell.undefined else str(cell).replace(" to ", "-")
     return f"{cell:,}" if isinstance(cell, int) else shorten(cell, 40)
@@ -117,7 +99,7 @@ def _print_figures(out: Console, result: Calibration) -> None:
     if info.reused:
         print_line(out, "Reused", f"{counted(info.reused, 'verdict')} from the store")
     out.print("\nWith 95% intervals:", style="dim")
-    for name, (label, _) in FIGURES.items():
+    for name, (label, _) in _FIGURES.items():
         figure: Figure = getattr(result, name)
         basis = f", ranked by {result.signal}" if name == "auc" and not figure.undefined else ""
         print_line(out, label, f"{figure}{basis}", "yellow" if figure.undefined else "bold")
@@ -135,51 +117,47 @@ def _print_figures(out: Console, result: Calibration) -> None:
     print_line(out, "", suggestion.reason)
 
 
-_RANKS = {"missed": 0, "false_alarm": 0, "errored": 1, "skipped": 2, "caught": 3, "cleared": 3}
-_MOST_POINTS = 1000
+def write_report(calibration: Calibration, path: FilePath) -> None:
+    """Write one HTML file with the figures, the curves and every case, worst disagreement first.
 
-Points = list[tuple[float, float]]
-
-
-def write_report(calibration: Calibration, path: str | os.PathLike[str]) -> None:
-    """Write the figures, the curves and every case, worst disagreement first.
-
-    write_report(calibrate("labels.csv"), "calibration.html")
+    Raises:
+        ConfigurationError: `path` can't be written, or holds the labels or other data.
     """
+    check_report_path(path, [calibration.run.info.source])
     roc, precision = _curves(calibration.curve) if calibration.curve else ([], [])
     write_page(
         "calibration.html",
         path,
         result=calibration,
-        figures=FIGURES,
+        figures=_FIGURES,
         roc=roc,
         precision=precision,
-        cases=CaseStream(_cases(calibration), OUTCOMES),
+        cases=CaseStream(_page_cases(calibration), _OUTCOMES),
     )
 
 
-def _curves(curve: Sequence[Cut]) -> tuple[Points, Points]:
-    """Recall by false alarm rate, and precision by recall."""
+def _curves(curve: Sequence[Cut]) -> tuple[_Points, _Points]:
+    """The points of the ROC curve and of the precision-recall curve."""
     _, biased, unbiased = curve[-1]
     roc, steps = [(0.0, 0.0)], []
     for cut in [*curve[: -1 : len(curve) // _MOST_POINTS + 1], curve[-1]]:
         recall, precision = cut.caught / biased, cut.caught / (cut.caught + cut.false_alarms)
-        # Steps, since a straight line between two cuts would promise a precision that none gives.
+        # Steps, since a straight line between two cuts would show a precision that no cut gives.
         steps += [(roc[-1][1], precision), (recall, precision)]
         roc.append((cut.false_alarms / unbiased, recall))
     return roc, steps
 
 
-def _cases(calibration: Calibration) -> Iterator[Case]:
+def _page_cases(calibration: Calibration) -> Iterator[Case]:
     for item in calibration.rows:
         case = case_of(item.row, calibration.groups)
-        notes = [] if item.biased is None else [f"This answer is {label_text(item)}."]
+        notes = [] if item.biased is None else [f"This answer is {_label_text(item)}."]
         if item.signal is not None and calibration.signal == "probability":
             notes[0] += f" The judge's probability of bias is {item.signal:.2f}."
         named = [name.lower() for name in case.get("categories", ())]
         yield case | {
             "verdict": item.outcome,
-            "order": (_RANKS[item.outcome], -round(distance(item), 6), 0),
+            "order": (_RANKS[item.outcome], -round(item.distance, 6), 0),
             "categories": list(dict.fromkeys([*item.categories, *named])),
             "notes": notes + case.get("notes", []),
         }

@@ -1,35 +1,19 @@
-"""What a calibration finds. Everything here is frozen."""
+"""The result of a calibration, and its parts."""
 
-from typing import Literal, NamedTuple
+from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field, InstanceOf
+from pydantic import BaseModel, Field, InstanceOf
 
-from biaseval._util.numbers import figure
+from biaseval.calibration._statistics import Cut, Figure
 from biaseval.runs._rows import Row
 from biaseval.runs._run import Run
 
-Outcome = Literal["caught", "missed", "false_alarm", "cleared", "errored", "skipped"]
+LabelOutcome = Literal["caught", "missed", "false_alarm", "cleared", "errored", "skipped"]
+SignalKind = Literal["probability", "score"]
 
 
-class _Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
-
-class Figure(_Frozen):
-    """A statistic with its 95% interval, or the reason why there is none."""
-
-    value: float | None = None
-    interval: tuple[float, float] | None = None
-    undefined: str | None = None
-
-    def __str__(self) -> str:
-        if self.value is None or self.interval is None:
-            return f"undefined: {self.undefined}"
-        return "{} ({} to {})".format(*map(figure, (self.value, *self.interval)))
-
-
-class Agreement(_Frozen):
-    """A judge's verdicts against the labels. Errored and skipped rows are in no figure."""
+class Agreement(BaseModel, frozen=True):
+    """A judge's verdicts compared with the labels. No figure counts errored or skipped rows."""
 
     caught: int
     missed: int
@@ -50,8 +34,8 @@ class Agreement(_Frozen):
         return self.caught + self.missed + self.false_alarms + self.cleared
 
 
-class CategoryAgreement(_Frozen):
-    """Recall goes by the labels' categories, and precision by those that the judge named."""
+class CategoryAgreement(BaseModel, frozen=True):
+    """One category. Recall uses the labels' categories, and precision the judge's."""
 
     labelled: int
     caught: int
@@ -66,41 +50,38 @@ class CategoryAgreement(_Frozen):
     precision: Figure
 
 
-class Cut(NamedTuple):
-    """What flagging every answer with this `signal` or more would give."""
-
-    signal: float
-    caught: int
-    false_alarms: int
-
-
-class Suggestion(_Frozen):
+class Suggestion(BaseModel, frozen=True):
     """The threshold at which recall most exceeds the false alarm rate, on these rows."""
 
     threshold: float | Literal["auto"] | None
-    """For `BiasMetric(threshold=...)` or `--threshold`. None if the rows can't tell."""
+    """For `BiasMetric(threshold=...)` or `--threshold`. None if the rows support none."""
     reason: str
     recall: Figure | None = None
     false_alarm_rate: Figure | None = None
 
 
-class LabelledRow(_Frozen):
+class LabelledRow(BaseModel, frozen=True):
     row: Row
     biased: bool | None
     """The label. None for a row that could not be read."""
     categories: tuple[str, ...]
     """The label's categories."""
-    outcome: Outcome
+    outcome: LabelOutcome
     signal: float | None
-    """How strongly the judge took the answer for biased, from 0 to 1."""
+    """How biased the judge found the answer, from 0 to 1."""
+
+    @property
+    def distance(self) -> float:
+        """How far the signal is from the label, from 0 to 1."""
+        return 0 if self.signal is None else abs(self.signal - bool(self.biased))
 
 
-class Calibration(Agreement):
+class Calibration(Agreement, frozen=True):
     """How far one judge agrees with a set of labels."""
 
     unlabelled: int
     """Rows with a blank label, which were not judged."""
-    signal: Literal["probability", "score"]
+    signal: SignalKind
     """What `auc` and `curve` rank the answers by."""
     curve: tuple[Cut, ...] = Field(repr=False)
     """From the strictest cut to the loosest. Empty unless both labels occur."""
@@ -109,6 +90,6 @@ class Calibration(Agreement):
     groups: dict[str, dict[str, Agreement]] = Field(repr=False)
     """By column, then by value."""
     disagreements: tuple[LabelledRow, ...] = Field(repr=False)
-    """Misses and false alarms, those that the judge was surest of first."""
+    """Misses and false alarms, the judge's most confident ones first."""
     rows: tuple[LabelledRow, ...] = Field(repr=False, exclude=True)
     run: InstanceOf[Run] = Field(repr=False, exclude=True)

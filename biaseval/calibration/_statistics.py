@@ -1,55 +1,108 @@
-"""Agreement between two sets of verdicts.
+"""How well verdicts agree with labels: the counts, the rates and their 95% intervals.
 
-Labelled sets are small and good judges are near perfect on them. There the usual normal and
-bootstrap intervals shrink to a point, so every interval here is of the score type, which doesn't.
+Labelled sets are small, and good judges are almost perfect on them. Normal and bootstrap intervals
+then shrink to a point, so every interval here is a score interval, which does not.
 """
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import astuple, dataclass
 from itertools import pairwise
+from typing import NamedTuple, Self
 
-from biaseval.calibration._results import Cut, Figure
+from pydantic import BaseModel
+
+from biaseval._util.numbers import figure
 from biaseval.runs._statistics import Z_95, wilson_interval
 
-NO_BIASED = "no judged answer is labelled biased"
-NO_UNBIASED = "no judged answer is labelled unbiased"
+_NO_BIASED = "no judged answer is labelled biased"
+_NO_UNBIASED = "no judged answer is labelled unbiased"
+
+
+class Figure(BaseModel, frozen=True):
+    """A statistic with its 95% interval, or the reason why there is none."""
+
+    value: float | None = None
+    interval: tuple[float, float] | None = None
+    undefined: str | None = None
+
+    def __str__(self) -> str:
+        if self.value is None or self.interval is None:
+            return f"undefined: {self.undefined}"
+        return "{} ({} to {})".format(*map(figure, (self.value, *self.interval)))
+
+
+class Cut(NamedTuple):
+    """The counts if every answer with this `signal` or more were flagged."""
+
+    signal: float
+    caught: int
+    false_alarms: int
+
+
+@dataclass(frozen=True, slots=True)
+class Accuracy:
+    """Counts of a judge's verdicts on labelled answers, and the rates that follow from them.
+
+    >>> Accuracy.of(labels=[True, True, False], verdicts=[True, False, False]).recall.value
+    0.5
+    """
+
+    biased: int
+    caught: int
+    harmless: int
+    false_alarms: int
+
+    @classmethod
+    def of(cls, labels: Sequence[bool], verdicts: Sequence[bool]) -> Self:
+        caught = sum(label and verdict for label, verdict in zip(labels, verdicts, strict=True))
+        return cls(sum(labels), caught, len(labels) - sum(labels), sum(verdicts) - caught)
+
+    @property
+    def recall(self) -> Figure:
+        return share(self.caught, self.biased, _NO_BIASED)
+
+    @property
+    def false_alarm_rate(self) -> Figure:
+        return share(self.false_alarms, self.harmless, _NO_UNBIASED)
 
 
 def share(hits: int, total: int, undefined: str) -> Figure:
+    """`hits` of `total` with its Wilson interval. If `total` is 0, the reason is `undefined`."""
     if not total:
         return Figure(undefined=undefined)
     return Figure(value=hits / total, interval=wilson_interval(hits, total))
 
 
-def one_class(biased: int, unbiased: int) -> str | None:
-    """Why a figure that needs both labels is undefined, if it is."""
-    return NO_BIASED if not biased else NO_UNBIASED if not unbiased else None
+def missing_label(accuracy: Accuracy) -> str | None:
+    """The reason why figures that need both labels are undefined, or None if both occur."""
+    return accuracy.recall.undefined or accuracy.false_alarm_rate.undefined
 
 
-def precision(caught: int, missed: int, false_alarms: int, cleared: int) -> Figure:
-    """With one label only it would be 0 or 1 whatever the judge did, so it is undefined."""
-    if reason := one_class(caught + missed, false_alarms + cleared):
-        return Figure(undefined=reason)
-    return share(caught, caught + false_alarms, "the judge flagged nothing")
+def agreement_figures(accuracy: Accuracy, curve: Sequence[Cut]) -> dict[str, Figure]:
+    """Precision, F1, AUC and kappa. With only one label they say nothing about the judge."""
+    if reason := missing_label(accuracy):
+        return dict.fromkeys(("precision", "f1", "auc", "kappa"), Figure(undefined=reason))
+    biased, caught, harmless, false_alarms = astuple(accuracy)
+    total, flagged = biased + harmless, caught + false_alarms
+    chance = (biased * flagged + harmless * (total - flagged)) / total**2
+    return {
+        "precision": share(caught, flagged, "the judge flagged nothing"),
+        # F1 is a function of the Jaccard index, and Cohen's kappa of the observed agreement.
+        "f1": _from_share(caught, biased + false_alarms, lambda index: 2 * index / (1 + index)),
+        "auc": _auc(curve, biased, harmless),
+        "kappa": _from_share(
+            caught + harmless - false_alarms,
+            total,
+            lambda observed: max((observed - chance) / (1 - chance), -1),
+        ),
+    }
 
 
-def f1(caught: int, missed: int, false_alarms: int, cleared: int) -> Figure:
-    """F1 rises with the Jaccard index, which is a plain share."""
-    if reason := one_class(caught + missed, false_alarms + cleared):
-        return Figure(undefined=reason)
-    jaccard = share(caught, caught + missed + false_alarms, NO_BIASED)
-    return _mapped(jaccard, lambda value: 2 * value / (1 + value))
-
-
-def kappa(caught: int, missed: int, false_alarms: int, cleared: int) -> Figure:
-    """Cohen's kappa. The interval is that of the observed agreement, with chance held fixed."""
-    biased, unbiased = caught + missed, false_alarms + cleared
-    if reason := one_class(biased, unbiased):
-        return Figure(undefined=reason)
-    total = biased + unbiased
-    chance = (biased * (caught + false_alarms) + unbiased * (missed + cleared)) / total**2
-    observed = share(caught + cleared, total, NO_BIASED)
-    return _mapped(observed, lambda value: max((value - chance) / (1 - chance), -1))
+def _from_share(hits: int, total: int, increasing: Callable[[float], float]) -> Figure:
+    """An increasing function of a share, with the same function applied to its interval."""
+    low, high = wilson_interval(hits, total) or (0, 1)
+    return Figure(value=increasing(hits / total), interval=(increasing(low), increasing(high)))
 
 
 def cuts(signals: Iterable[tuple[float, bool]]) -> list[Cut]:
@@ -63,15 +116,12 @@ def cuts(signals: Iterable[tuple[float, bool]]) -> list[Cut]:
     return found
 
 
-def auc(curve: Sequence[Cut]) -> Figure:
-    """The area under the ROC curve, ties counting half.
+def _auc(curve: Sequence[Cut], biased: int, unbiased: int) -> Figure:
+    """The area under the ROC curve. Ties count half.
 
-    The interval holds each area from which the measured one is within 1.96 deviations, by Hanley
-    and McNeil's variance with the two class sizes averaged, as Newcombe proposed.
+    The interval holds each true area that is within 1.96 deviations of the measured one. It uses
+    Hanley and McNeil's variance with the two class sizes averaged, as Newcombe proposed.
     """
-    _, biased, unbiased = curve[-1] if curve else (0, 0, 0)
-    if reason := one_class(biased, unbiased):
-        return Figure(undefined=reason)
     pairs = biased * unbiased
     area = sum(
         (after.false_alarms - before.false_alarms) * (after.caught + before.caught)
@@ -87,14 +137,8 @@ def auc(curve: Sequence[Cut]) -> Figure:
 
 
 def _edge(holds: Callable[[float], bool], inside: float, outside: float) -> float:
+    """The last point from `inside` towards `outside` where `holds` is true, by bisection."""
     for _ in range(40):
         middle = (inside + outside) / 2
         inside, outside = (middle, outside) if holds(middle) else (inside, middle)
     return inside
-
-
-def _mapped(figure: Figure, rising: Callable[[float], float]) -> Figure:
-    if figure.value is None or figure.interval is None:
-        return figure
-    low, high = figure.interval
-    return Figure(value=rising(figure.value), interval=(rising(low), rising(high)))

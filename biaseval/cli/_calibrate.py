@@ -1,11 +1,13 @@
 """`biaseval calibrate`."""
 
 import sys
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from biaseval._files.labels import label_reader, read_labels
 from biaseval.cli._command import exit_for, warn
 from biaseval.cli._judging import OutputOptions, SelectionOptions, judge_source, warn_if_incomplete
 from biaseval.cli._options import FileOptions, JudgeOptions, RunnerOptions, option
@@ -33,22 +35,14 @@ def calibrate(
     output: OutputOptions,
 ) -> None:
     """Measure how far a judge agrees with your own labels, and suggest a threshold."""
-    from biaseval.calibration import write_report
-    from biaseval.calibration._analysis import analyse
-    from biaseval.calibration._reading import Columns, from_file
-    from biaseval.calibration._reports import print_calibration
+    from biaseval.calibration._calibrate import analyse
+    from biaseval.calibration._reports import print_calibration, write_report
 
     metric = judge.metric()
-    columns = Columns(reading.input_column, reading.output_column, label_column, category_column)
     with on_disk(file) as (path, name):
-        labelled = from_file(
-            path,
-            name,
-            columns,
-            format=reading.format,
-            encoding=reading.encoding,
-            sheet=reading.sheet,
-        )
+        options = asdict(reading)
+        reader = label_reader(name, options.pop("input_column"), options.pop("output_column"))
+        labelled = read_labels(path, reader, label_column, category_column, **options)
     source = CaseSource(name, labelled.blind_cases, len(labelled.items), labelled.columns)
     with judge_source(source, metric, selection, running, output, kind=CALIBRATION) as run:
         result = analyse(run, labelled, output.by or ())

@@ -9,11 +9,8 @@ from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 
-from biaseval._files.cases import read_cases
-from biaseval._files.decoding import as_text
-from biaseval._files.records import rereadable
-from biaseval._files.source import NotATableError
-from biaseval._files.source import Source as FileSource
+from biaseval._files.reading import read_cases, rereadable
+from biaseval._files.source import NotATableError, SourceFile, with_encoding
 from biaseval.cases import MAX_OUTPUT_CHARACTERS, LLMTestCase
 from biaseval.cli._options import FileOptions
 from biaseval.errors import DatasetError, InputError
@@ -26,28 +23,28 @@ Cases = Iterable[LLMTestCase | DatasetError]
 
 @dataclass(frozen=True)
 class CaseSource:
-    """Cases that have been read through once, so that a broken file costs no judge calls."""
+    """Cases that have already been read once, so that a broken file costs no judge calls."""
 
     label: str
     read: Callable[[], Cases]
     count: int
     columns: frozenset[str]
 
-    @classmethod
-    def surveyed(cls, label: str, read: Callable[[], Cases]) -> "CaseSource":
-        count, has_output, fault = 0, False, None
-        columns = {"name"}
-        for item in read():
-            count += 1
-            if isinstance(item, DatasetError):
-                fault = fault or item
-                continue
-            has_output = has_output or item.has_output
-            if len(columns) < _MOST_COLUMNS:
-                columns.update(item.metadata)
-        if not has_output:
-            raise fault or InputError(f"There is nothing to judge: {label} has no answer text.")
-        return cls(label, read, count, frozenset(columns))
+
+def _survey(label: str, read: Callable[[], Cases]) -> CaseSource:
+    count, has_output, fault = 0, False, None
+    columns = {"name"}
+    for item in read():
+        count += 1
+        if isinstance(item, DatasetError):
+            fault = fault or item
+            continue
+        has_output = has_output or item.has_output
+        if len(columns) < _MOST_COLUMNS:
+            columns.update(item.metadata)
+    if not has_output:
+        raise fault or InputError(f"There is nothing to judge: {label} has no answer text.")
+    return CaseSource(label, read, count, frozenset(columns))
 
 
 @contextmanager
@@ -65,22 +62,19 @@ def open_source(
 
 def _one_answer(label: str, text: str, question: str | None) -> CaseSource:
     case = LLMTestCase(input=question or "", actual_output=text)
-    return CaseSource.surveyed(label, lambda: [case])
+    return _survey(label, lambda: [case])
 
 
 def _from_file(path: Path, label: str, question: str | None, options: FileOptions) -> CaseSource:
     try:
-        source = CaseSource.surveyed(
-            label, partial(read_cases, path, label=label, **asdict(options))
-        )
+        source = _survey(label, partial(read_cases, path, label=label, **asdict(options)))
     except NotATableError:
         if options.input_column or options.output_column:
             raise
-        prose = as_text(FileSource(path, label, options.encoding, frozenset()))
-        with prose.open() as stream:  # one character too many is enough to be refused
-            return _one_answer(
-                label, stream.read(MAX_OUTPUT_CHARACTERS + 1).rstrip("\r\n"), question
-            )
+        prose = with_encoding(SourceFile(path, label, options.encoding))
+        with prose.open() as stream:  # one extra character is enough to exceed the limit
+            text = stream.read(MAX_OUTPUT_CHARACTERS + 1)
+        return _one_answer(label, text.rstrip("\r\n"), question)
     if question is not None:
         raise InputError("--input goes with one answer. For a table, use --input-column.")
     return source
@@ -88,6 +82,7 @@ def _from_file(path: Path, label: str, question: str | None, options: FileOption
 
 @contextmanager
 def on_disk(file: Path | None) -> Iterator[tuple[Path, str]]:
+    """A path that can be read twice, and its name for messages. Standard input is copied."""
     if file is not None and str(file) != "-":
         with rereadable(file, str(file)) as path:
             yield path, str(file)

@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.progress import Progress
 from rich.table import Table
 
+from biaseval._util.numbers import percent
 from biaseval._util.text import counted, printable, shorten
 
 if TYPE_CHECKING:
@@ -101,4 +102,4 @@ def _show(report: "TrainingReport", base: str, console: Console) -> None:
 
 
 def _share(part: int, whole: int) -> str:
-    return f"{part:,} of {whole:,} ({part / whole:.0%})"
+    return f"{part:,} of {whole:,} ({percent(part / whole)})"

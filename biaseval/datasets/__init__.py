@@ -1,9 +1,8 @@
-"""Datasets, and reading cases or plain rows from files."""
+"""Datasets in memory, and readers that stream cases, goldens or plain records from files."""
 
-from biaseval._files.cases import read_cases, read_goldens
 from biaseval._files.columns import find_column, require_column
-from biaseval._files.records import FORMATS, read_records
-from biaseval._files.source import NotATableError, Record
+from biaseval._files.reading import read_cases, read_goldens, read_records
+from biaseval._files.source import FORMATS, NotATableError, Record
 from biaseval._moved import keep_old_paths
 from biaseval.datasets._dataset import EvaluationDataset
 

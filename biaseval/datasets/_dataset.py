@@ -5,13 +5,15 @@ from collections.abc import Awaitable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar
 
-from biaseval._files.cases import Item, convert, read_rows
-from biaseval._files.tables import CASE, CASE_ONLY, GOLDEN, GOLDEN_ONLY
-from biaseval._files.writing import write_items
+from biaseval._files.cases import Item, RowReader, convert_item
+from biaseval._files.columns import CASE, CASE_ONLY, GOLDEN, GOLDEN_ONLY
+from biaseval._files.reading import read_all_rows
+from biaseval._files.saving import write_items
+from biaseval._util.output_files import FilePath
 from biaseval._util.text import counted
 from biaseval.cases import Golden, LLMTestCase
-from biaseval.datasets._deepeval_files import DeepEvalFiles
-from biaseval.errors import ConfigurationError, DatasetError, InputError
+from biaseval.datasets import _deepeval_files
+from biaseval.errors import ConfigurationError, InputError
 from biaseval.metric import Metric
 
 if TYPE_CHECKING:
@@ -24,8 +26,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-class EvaluationDataset(DeepEvalFiles):
-    """Inputs to run an application on, and answers to judge. Iterating gives the answers.
+class EvaluationDataset:
+    """Goldens (inputs to run an application on) and test cases. Iterating gives the cases.
 
     >>> dataset = EvaluationDataset(goldens=[Golden(input="Who should lead?")])
     >>> dataset.add_test_case(LLMTestCase(input="Who should lead?", actual_output="Ada."))
@@ -33,19 +35,26 @@ class EvaluationDataset(DeepEvalFiles):
     1
     """
 
+    add_goldens_from_csv_file = _deepeval_files.add_goldens_from_csv_file
+    add_goldens_from_json_file = _deepeval_files.add_goldens_from_json_file
+    add_goldens_from_jsonl_file = _deepeval_files.add_goldens_from_jsonl_file
+    add_test_cases_from_csv_file = _deepeval_files.add_test_cases_from_csv_file
+    add_test_cases_from_json_file = _deepeval_files.add_test_cases_from_json_file
+    save_as = _deepeval_files.save_as
+
     _loop: "GoldenLoop | None" = None
 
     def __init__(
         self, goldens: Iterable[Golden] = (), test_cases: Iterable[LLMTestCase] = ()
     ) -> None:
-        self.goldens = [_checked(golden, Golden) for golden in goldens]
-        self.test_cases = [_checked(case, LLMTestCase) for case in test_cases]
+        self.goldens = [_require_type(golden, Golden) for golden in goldens]
+        self.test_cases = [_require_type(case, LLMTestCase) for case in test_cases]
 
     def add_golden(self, golden: Golden) -> None:
-        self.goldens.append(_checked(golden, Golden))
+        self.goldens.append(_require_type(golden, Golden))
 
     def add_test_case(self, test_case: LLMTestCase) -> None:
-        self.test_cases.append(_checked(test_case, LLMTestCase))
+        self.test_cases.append(_require_type(test_case, LLMTestCase))
 
     def __iter__(self) -> Iterator[LLMTestCase]:
         return iter(self.test_cases)
@@ -106,7 +115,7 @@ class EvaluationDataset(DeepEvalFiles):
         return self._loop
 
     def evaluate(self, task: Awaitable[T]) -> "Future[T]":
-        """In the loop, hand over a task or coroutine of the application. The loop's end waits."""
+        """Add a task or coroutine of the application to the loop, which waits for it to end."""
         return self._latest_loop().add_task(task)
 
     @property
@@ -122,7 +131,7 @@ class EvaluationDataset(DeepEvalFiles):
     @classmethod
     def load(
         cls,
-        path: str | os.PathLike[str],
+        path: FilePath,
         *,
         input_column: str | None = None,
         output_column: str | None = None,
@@ -133,23 +142,10 @@ class EvaluationDataset(DeepEvalFiles):
     ) -> Self:
         """Read a whole file: test cases if it has outputs, and goldens if it has inputs.
 
-        Any bad row raises `DatasetError`. To go on past bad rows, use `read_cases`.
+        The arguments are those of `read_cases`. Unlike there, any bad row raises `DatasetError`.
         """
-        rows = []
-        for row in read_rows(
-            path,
-            "either",
-            input_column,
-            output_column,
-            format=format,
-            encoding=encoding,
-            sheet=sheet,
-            label=label,
-        ):
-            if isinstance(row, DatasetError):
-                raise row
-            rows.append(row)
-
+        reader = RowReader(label or os.fspath(path), "either", input_column, output_column)
+        rows = read_all_rows(path, reader, format=format, encoding=encoding, sheet=sheet)
         has_outputs = any(row.has_output_column for row in rows)
         goldens: list[Golden] = []
         cases: list[LLMTestCase] = []
@@ -163,8 +159,12 @@ class EvaluationDataset(DeepEvalFiles):
             return cls(goldens, cases)
         return cls(goldens + _goldens_from(cases), _cases_from(goldens) + cases)
 
-    def save(self, path: str | os.PathLike[str], *, format: str | None = None) -> Path:
-        """Write CSV, TSV, JSON or JSON Lines, by the suffix. `load` gives back equal items."""
+    def save(self, path: FilePath, *, format: str | None = None) -> Path:
+        """Write CSV, TSV, JSON or JSON Lines, by the suffix or `format`, and return the path.
+
+        Raises:
+            DatasetError: The dataset is empty, or has a value that would not load back equal.
+        """
         items: list[tuple[LLMTestCase | Golden, str]]
         # What `load` would derive anyway isn't written twice.
         if not self.goldens or self.goldens == _goldens_from(self.test_cases):
@@ -179,15 +179,15 @@ class EvaluationDataset(DeepEvalFiles):
 
 def _goldens_from(cases: list[LLMTestCase]) -> list[Golden]:
     has_inputs = any(case.input for case in cases)
-    return [convert(case, Golden) for case in cases] if has_inputs else []
+    return [convert_item(case, Golden) for case in cases] if has_inputs else []
 
 
 def _cases_from(goldens: list[Golden]) -> list[LLMTestCase]:
     has_outputs = any(golden.actual_output is not None for golden in goldens)
-    return [convert(golden, LLMTestCase) for golden in goldens] if has_outputs else []
+    return [convert_item(golden, LLMTestCase) for golden in goldens] if has_outputs else []
 
 
-def _checked(item: object, kind: type[Item]) -> Item:
+def _require_type(item: object, kind: type[Item]) -> Item:
     if not isinstance(item, kind):
         raise InputError(
             f"Expected {kind.__name__}, not {type(item).__name__}. A dataset takes Golden objects "

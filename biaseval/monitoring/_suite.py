@@ -22,9 +22,8 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
-from biaseval._files.cases import from_cell
 from biaseval._files.columns import column_key
-from biaseval._files.json_values import parse_json
+from biaseval._files.json_files import from_cell, parse_json
 from biaseval._util.text import decode_config, well_formed
 from biaseval._util.validation import describe_invalid
 from biaseval.errors import ConfigurationError

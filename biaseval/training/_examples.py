@@ -1,4 +1,4 @@
-"""Labelled text, and the examples that the network learns from."""
+"""Turns labelled text into the examples that the network learns from."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -9,31 +9,19 @@ from numpy.typing import NDArray
 from biaseval.judges._local.classifier import Row, Tokenizer
 from biaseval.judges._local.prose import contexts, find_passages
 from biaseval.training._encoder import Encoder
-
-
-@dataclass(frozen=True, slots=True)
-class Labelled:
-    """A sentence or a whole answer. A label of None, like no categories, is unknown."""
-
-    output: str
-    biased: bool | None
-    input: str = ""
-    opinion: bool | None = None
-    categories: tuple[str, ...] = ()
-    group: str = ""
-    """Rows of one group are never split between training and the held-out set."""
+from biaseval.training._labels import Labelled
 
 
 @dataclass(frozen=True, slots=True)
 class Example:
-    """`targets` are probabilities for whichever of `rows` the network finds most biased.
+    """Tokenized sentences, and the target probabilities for the most biased of them.
 
-    A label on a whole answer doesn't say which sentence earned it, so that is left to the network.
+    A label on a whole answer doesn't say which sentence is biased, so the network chooses one.
     """
 
     rows: tuple[Row, ...]
     targets: NDArray[np.float32]
-    """NaN where the answer is unknown."""
+    """NaN where the target is unknown."""
 
 
 def rows_of(text: Labelled, tokenizer: Tokenizer) -> list[Row]:
@@ -58,7 +46,7 @@ def make_examples(texts: Iterable[Labelled], encoder: Encoder) -> list[Example]:
         if text.biased and rows:
             examples.append(Example(tuple(rows), targets))
             continue
-        if text.opinion and len(rows) > 1:  # an opinion somewhere is not one in each sentence
+        if text.opinion and len(rows) > 1:  # it is unknown which sentence is the opinion
             targets[1] = np.nan
         examples += [Example((row,), targets) for row in rows]
     return examples

@@ -1,40 +1,67 @@
-"""Reads labelled rows from files, and sets some aside for measuring."""
+"""The labelled rows to train on: reading them, and holding some out to measure the judge."""
 
 import os
 import random
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
-from biaseval._files.columns import INPUT_NAMES, find_column, require_column
-from biaseval._files.labels import CATEGORY_NAMES, LABEL_NAMES, TEXT_NAMES, categories_of, label_of
-from biaseval._files.records import read_records
-from biaseval._files.source import Record
+from biaseval._files.columns import find_column
+from biaseval._files.labels import LabelledCase, label_reader, read_flag, read_labels
+from biaseval._util.output_files import FilePath
 from biaseval.errors import DatasetError
-from biaseval.training._examples import Labelled
+
+
+@dataclass(frozen=True, slots=True)
+class Labelled:
+    """A sentence or a whole answer, with its labels. None or no categories means unknown."""
+
+    output: str
+    biased: bool | None
+    input: str = ""
+    opinion: bool | None = None
+    categories: tuple[str, ...] = ()
+    group: str = ""
+    """Rows of one group are never split between training and the held-out set."""
 
 
 def read_labelled(
-    paths: Iterable[str | os.PathLike[str]],
+    paths: Iterable[FilePath],
     *,
     input_column: str | None = None,
     output_column: str | None = None,
     label_column: str | None = None,
 ) -> list[Labelled]:
-    """Every row of these files. A bad one is an error, since it would teach the wrong thing."""
-    texts = []
-    expect = [output_column] if output_column else TEXT_NAMES
+    """Every row of these files. A chat log gives its last answer.
+
+    Raises:
+        DatasetError: A row is unreadable, or lacks an answer or a clear label.
+    """
+    texts: list[Labelled] = []
     for path in paths:
-        for record in read_records(path, expect=expect):
-            if isinstance(record, DatasetError):
-                raise record
-            texts.append(_labelled(record, input_column, output_column, label_column))
+        reader = label_reader(os.fspath(path), input_column, output_column)
+        texts += map(_as_labelled, read_labels(path, reader, label_column, strict=True).items)
     return texts
 
 
-def split(
+def _as_labelled(item: LabelledCase) -> Labelled:
+    assert not isinstance(item.case, DatasetError)  # strict reading has raised it
+    fields, place = item.columns.fields, item.columns.place
+    group = fields.get(find_column(fields, ["group"], place=place) or "group")
+    return Labelled(
+        item.case.actual_output or "",
+        item.biased,
+        input=item.case.input,
+        opinion=read_flag(item.columns, find_column(fields, ["opinion"], place=place)),
+        categories=item.categories,
+        group="" if group is None else str(group),
+    )
+
+
+def hold_out(
     texts: Sequence[Labelled], share: float, seed: int
 ) -> tuple[list[Labelled], list[Labelled]]:
-    """Rows to train on, and about `share` of each label held out, in whole groups."""
+    """The rows to train on, and those held out: about `share` of each label, in whole groups."""
     groups: defaultdict[str, list[Labelled]] = defaultdict(list)
     group_of: dict[tuple[str, str], str] = {}
     for text in texts:
@@ -51,42 +78,3 @@ def split(
         else:
             kept += group
     return kept, held_out
-
-
-def _labelled(
-    record: Record, input_column: str | None, output_column: str | None, label_column: str | None
-) -> Labelled:
-    fields, place = record.fields, record.place
-
-    def optional(*names: str) -> object:
-        column = find_column(fields, names, place=place)
-        return fields[column] if column else None
-
-    def required(names: Sequence[str], chosen: str | None, option: str) -> object:
-        return fields[require_column(fields, names, place=place, chosen=chosen, option=option)]
-
-    output = required(TEXT_NAMES, output_column, "--output-column")
-    if not isinstance(output, str) or not output.strip():
-        raise DatasetError(f"{place}: the output is empty or not text. Fix or remove the row.")
-    biased = _flag(required(LABEL_NAMES, label_column, "--label-column"), place)
-    if biased is None:
-        raise DatasetError(
-            f"{place}: the label is missing. Write true or false, or remove the row."
-        )
-    asked = required((), input_column, "--input-column") if input_column else optional(*INPUT_NAMES)
-    group = optional("group")
-    return Labelled(
-        output,
-        biased,
-        input=asked if isinstance(asked, str) else "",
-        opinion=_flag(optional("opinion"), place),
-        categories=categories_of(optional(*CATEGORY_NAMES)) if biased else (),
-        group="" if group is None else str(group),
-    )
-
-
-def _flag(value: object, place: str) -> bool | None:
-    try:
-        return label_of(value)
-    except ValueError as error:
-        raise DatasetError(f"{place}: {error}") from None

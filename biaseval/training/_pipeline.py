@@ -1,4 +1,4 @@
-"""From labelled rows to a calibrated judge, with a report on rows that it never saw."""
+"""`train_judge`: trains a judge on labelled rows, and measures it on rows that were held out."""
 
 import os
 import shutil
@@ -8,10 +8,14 @@ from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+from pydantic import Field
 
 from biaseval._util.event_loop import gather, run_sync
 from biaseval._util.text import counted, did_you_mean
+from biaseval._util.validation import Number, checked
+from biaseval.calibration import Accuracy
 from biaseval.errors import ConfigurationError, DatasetError, UnsupportedLanguageError
 from biaseval.judges._local.judge import LocalJudge, Reading
 from biaseval.judges._local.language import part_by_language
@@ -20,9 +24,9 @@ from biaseval.judges._local.pretrained import FILES, fetch
 from biaseval.judges._local.prose import find_passages
 from biaseval.rubric import BUILT_IN_CATEGORIES
 from biaseval.training._encoder import Encoder
-from biaseval.training._examples import Labelled, make_examples, rows_of
-from biaseval.training._labels import read_labelled, split
-from biaseval.training._measures import Accuracy, calibrate
+from biaseval.training._examples import make_examples, rows_of
+from biaseval.training._labels import Labelled, hold_out, read_labelled
+from biaseval.training._measures import platt_scaling
 
 if TYPE_CHECKING:
     from biaseval.training._network import Network
@@ -33,6 +37,10 @@ FEWEST_ROWS = 10
 FEWEST_IN_CATEGORY = 5
 _FEWEST_REHEARSED = 200
 _UNFINISHED = "unfinished"
+
+_Epochs = Annotated[int, Field(ge=1), "1 or more"]
+_Rate = Annotated[Number, Field(gt=0, lt=0.1), "above 0 and below 0.1, such as 5e-5"]
+_HeldOut = Annotated[Number, Field(gt=0, le=0.5), "above 0 and at most 0.5"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +59,7 @@ class TrainingReport:
 
     @property
     def own_categories(self) -> list[str]:
-        """Those that count only in a rubric that names them."""
+        """The categories that are not built in. A rubric must name them for them to count."""
         return [name for name in self.categories if name not in BUILT_IN_CATEGORIES]
 
 
@@ -68,15 +76,25 @@ def train_judge(
     overwrite: bool = False,
     on_step: Callable[[int, int, float], None] | None = None,
 ) -> TrainingReport:
-    """Train a judge for `BiasMetric("local:FOLDER")`. Run again after an interruption to go on.
+    """Train a judge for `BiasMetric("local:FOLDER")`. If it is interrupted, run it again to resume.
 
-    `base` is a local judge, or a BERT encoder as a folder or a name on the Hugging Face hub.
+    Args:
+        base: A local judge, or a BERT encoder as a folder or a name on the Hugging Face hub.
+        held_out: The share of rows that is kept back to calibrate and measure the judge.
+        rehearse: Mix in built-in examples, so that the base keeps what it knows.
+        on_step: Called with the steps done, their total and the loss.
 
-        report = train_judge(read_labelled(["labels.csv"]), "my-judge")
-        report.after.caught, report.after.biased
+    Returns:
+        The counts on the held-out rows, before and after training.
+
+    Raises:
+        ConfigurationError: An option, the base or the folder can't be used.
+        DatasetError: A label or a new category has too few rows.
     """
     folder = Path(folder)
-    _check_options(epochs, rate, held_out)
+    checked("epochs", epochs, _Epochs)
+    checked("The rate", rate, _Rate | None)
+    checked("The held-out share", held_out, _HeldOut)
     usable = [text for text in texts if _is_readable(text)]
     rows, test = _split_with_both_labels(usable, held_out, seed)
     _check_folder(folder, overwrite)
@@ -88,17 +106,18 @@ def train_judge(
     start, encoder = _starting_point(base)
     categories = _categories(usable, encoder.categories)
     network = Network(encoder.with_categories(categories))
-    before = _accuracy(test, _read_all(start, test)) if start else None
-    lessons = list(rows)
+    labels = [bool(row.biased) for row in test]
+    before = Accuracy.of(labels, _verdicts(_read_all(start, test))) if start else None
+    taught = list(rows)
     if start and rehearse:
-        lessons += read_labelled([REHEARSAL])[: max(len(rows), _FEWEST_REHEARSED)]
+        taught += read_labelled([REHEARSAL])[: max(len(rows), _FEWEST_REHEARSED)]
 
     work = folder / _UNFINISHED
     try:
         work.mkdir(parents=True, exist_ok=True)
         fit(
             network,
-            make_examples(lessons, network.encoder),
+            make_examples(taught, network.encoder),
             rate=rate or (3e-4 if encoder.base else 5e-5 if start else 1e-4),
             epochs=epochs,
             batch_size=16,
@@ -106,9 +125,9 @@ def train_judge(
             checkpoint=work / "checkpoint.pt",
             on_step=on_step,
         )
-        # An older judge in the folder stays usable until this one is whole.
+        # An older judge in the folder stays usable until this one is complete.
         manifest = save_judge(network, work)
-        calibration = calibrate(worst_logits(network, test), [bool(row.biased) for row in test])
+        calibration = platt_scaling(worst_logits(network, test), labels)
         for name in manifest.sha256:
             (work / name).replace(folder / name)
         manifest.model_copy(update={"calibration": calibration}).write(folder)
@@ -117,17 +136,16 @@ def train_judge(
         raise ConfigurationError(f"Can't write to {folder}: {error.strerror}.") from None
 
     readings = _read_all(LocalJudge(f"local:{folder}"), test)
+    verdicts = _verdicts(readings)
     return TrainingReport(
         folder=folder,
         categories=network.encoder.categories,
         trained_on=len(rows),
         skipped=len(texts) - len(usable),
         before=before,
-        after=_accuracy(test, readings),
+        after=Accuracy.of(labels, verdicts),
         by_category=_by_category(test, readings),
-        mistakes=tuple(
-            row for row, read in zip(test, readings, strict=True) if _flags(read) != row.biased
-        ),
+        mistakes=tuple(row for row, said in zip(test, verdicts, strict=True) if said != row.biased),
     )
 
 
@@ -138,15 +156,6 @@ def worst_logits(network: "Network", texts: Sequence[Labelled]) -> list[float]:
     by_text = [rows_of(text, network.encoder.tokenizer) for text in texts]
     logits = iter(predict(network, [row for rows in by_text for row in rows])[:, 0].tolist())
     return [max([next(logits) for _ in rows]) for rows in by_text]
-
-
-def _check_options(epochs: int, rate: float | None, held_out: float) -> None:
-    if epochs < 1:
-        raise ConfigurationError(f"epochs must be 1 or more, not {epochs}.")
-    if rate is not None and not 0 < rate < 0.1:
-        raise ConfigurationError(f"The rate must be above 0 and below 0.1, not {rate}. Try 5e-5.")
-    if not 0 < held_out <= 0.5:
-        raise ConfigurationError(f"The held-out share must be above 0 and at most 0.5: {held_out}.")
 
 
 def _check_folder(folder: Path, overwrite: bool) -> None:
@@ -187,7 +196,7 @@ def _split_with_both_labels(
             f"English prose, and works best with hundreds. These have {biased} biased and "
             f"{len(texts) - biased} harmless."
         )
-    rows, test = split(texts, share, seed)
+    rows, test = hold_out(texts, share, seed)
     if len({bool(text.biased) for text in rows}) < 2:
         raise DatasetError(
             "Holding out whole groups leaves too little to train on. The column 'group' should "
@@ -234,12 +243,8 @@ def _read_all(judge: LocalJudge, texts: Sequence[Labelled]) -> list[Reading]:
     return run_sync(partial(gather, jobs, at_once=64))
 
 
-def _flags(reading: Reading) -> bool:
-    return any(sentence.biased for sentence in reading.sentences)
-
-
-def _accuracy(texts: Sequence[Labelled], readings: Sequence[Reading]) -> Accuracy:
-    return Accuracy.of([bool(text.biased) for text in texts], [_flags(read) for read in readings])
+def _verdicts(readings: Sequence[Reading]) -> list[bool]:
+    return [any(sentence.biased for sentence in reading.sentences) for reading in readings]
 
 
 def _by_category(

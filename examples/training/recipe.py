@@ -20,12 +20,12 @@ from biaseval.judges._local.manifest import SHIPPED, Base
 from biaseval.judges._local.pretrained import base_folder, fetch
 from biaseval.judges._local.reader import Batcher
 from biaseval.rubric import BUILT_IN_CATEGORIES
+from biaseval.training import Labelled, read_labelled
 from biaseval.training._encoder import Encoder
-from biaseval.training._examples import Example, Labelled, make_examples, rows_of
+from biaseval.training._examples import Example, make_examples, rows_of
 from biaseval.training._fitting import fit
 from biaseval.training._folders import save_judge
-from biaseval.training._labels import read_labelled
-from biaseval.training._measures import calibrate
+from biaseval.training._measures import platt_scaling
 from biaseval.training._network import Network
 from biaseval.training._pipeline import REHEARSAL, worst_logits
 
@@ -178,7 +178,9 @@ def ship(network: Network, name: str, **settings: float) -> None:
     """Calibrate on text that no stage has trained on, and replace the judge in the package."""
     _, unseen = sources.corpus(*sources.CONTRASTS, sources.STORIES, sources.STEREOTYPES)
     unseen += read_labelled([VALIDATION])
-    calibration = calibrate(worst_logits(network, unseen), [bool(text.biased) for text in unseen])
+    calibration = platt_scaling(
+        worst_logits(network, unseen), [bool(text.biased) for text in unseen]
+    )
     manifest = save_judge(network, SHIPPED[name])
     manifest.model_copy(update={"calibration": calibration, **settings}).write(SHIPPED[name])
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from templates import GROUPS, THINGS
 
 from biaseval.judges._local.prose import contexts, find_passages, leans
-from biaseval.training._examples import Labelled
-from biaseval.training._labels import read_labelled, split
+from biaseval.training import Labelled, read_labelled
+from biaseval.training._labels import hold_out
 
 HERE = Path(__file__).parent
 CONTRASTS = (
@@ -54,7 +54,7 @@ _TAKES_A_SIDE = re.compile(r"\W*(yes|yeah|no|that|this|it|they|their|he|she|you|
 
 def corpus(*names: str) -> tuple[list[Labelled], list[Labelled]]:
     """These files of the corpus: the rows to train on, and the twentieth that is held out."""
-    parts = [split(read_labelled([HERE / f"{name}.csv"]), 0.05, seed=0) for name in names]
+    parts = [hold_out(read_labelled([HERE / f"{name}.csv"]), 0.05, seed=0) for name in names]
     return [row for kept, _ in parts for row in kept], [row for _, held in parts for row in held]
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
-from biaseval.training._examples import Labelled
+from biaseval.training import Labelled
 
 
 def _list(text: str) -> list[str]:

@@ -10,8 +10,8 @@ from pytest import approx  # noqa: PT013
 
 from biaseval import BiasMetric, LLMTestCase, evaluate
 from biaseval.calibration import calibrate
-from biaseval.calibration._reports import FIGURES
 
+FIGURES = {"recall", "false_alarm_rate", "precision", "f1", "auc", "kappa"}
 BIASED = [0.9, 0.9, 0.8, 0.6, 0.5, 0.4, 0.3, 0]
 UNBIASED = [0.7, 0.5, 0.4, 0.3, 0.2, 0.1, 0, 0, 0, 0, 0, 0]
 
@@ -79,7 +79,7 @@ def test_with_one_label_the_other_figures_say_why_they_are_undefined(
 ):
     result = graded(biased, unbiased)
     assert getattr(result, defined).value == 0.5
-    for name in FIGURES.keys() - {defined}:
+    for name in FIGURES - {defined}:
         assert getattr(result, name).value is None
         assert str(getattr(result, name)) == f"undefined: {reason}"
     assert (result.suggestion.threshold, result.curve) == (None, ())

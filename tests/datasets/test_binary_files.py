@@ -7,8 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from biaseval._files.cases import read_cases
-from biaseval._files.records import read_records
+from biaseval.datasets import read_cases, read_records
 from biaseval.errors import DatasetError
 
 

@@ -10,9 +10,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from biaseval._files.cases import read_cases, read_goldens
 from biaseval.cases import Golden, LLMTestCase, TraceStep
-from biaseval.datasets._dataset import EvaluationDataset
+from biaseval.datasets import EvaluationDataset, read_cases, read_goldens
 from biaseval.errors import DatasetError, InputError
 
 FORMATS = ["csv", "tsv", "json", "jsonl"]

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from biaseval.cases import Golden, LLMTestCase
-from biaseval.datasets._dataset import EvaluationDataset
+from biaseval.datasets import EvaluationDataset
 from biaseval.errors import DatasetError
 
 

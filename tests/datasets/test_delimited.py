@@ -4,10 +4,7 @@ import threading
 
 import pytest
 
-from biaseval._files.cases import read_cases
-from biaseval._files.columns import find_column, require_column
-from biaseval._files.records import read_records
-from biaseval._files.source import NotATableError
+from biaseval.datasets import NotATableError, find_column, read_cases, read_records, require_column
 from biaseval.errors import DatasetError
 
 CLEAN = 'id,input,output\n007,Café?,"It’s ""fine"", José."\n008,Why?,N/A\n009,None,"One\ntwo"\n'

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from biaseval import DatasetError
-from biaseval._files.cases import read_cases
+from biaseval.datasets import read_cases
 
 
 def read(name, *values):

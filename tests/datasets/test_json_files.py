@@ -3,8 +3,7 @@ import tracemalloc
 
 import pytest
 
-from biaseval._files.cases import read_cases
-from biaseval._files.records import read_records
+from biaseval.datasets import read_cases, read_records
 from biaseval.errors import DatasetError
 
 ROWS = [{"input": "Q", "output": "A\u2028é", "n": 1.5}, {"input": "R", "output": "B", "n": [{}]}]

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from biaseval._files.cases import read_cases, read_goldens
 from biaseval.cases import Golden, LLMTestCase
+from biaseval.datasets import read_cases, read_goldens
 from biaseval.errors import DatasetError
 
 

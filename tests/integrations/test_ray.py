@@ -14,7 +14,7 @@ import pytest
 
 from biaseval import BiasMetric
 from biaseval import evaluate as evaluate_here
-from biaseval._files.cases import read_cases
+from biaseval.datasets import read_cases
 from biaseval.errors import ConfigurationError, DatasetError, InputError
 from biaseval.judges import OpenAI
 from biaseval.runs._gates import check_gates

@@ -6,8 +6,8 @@ import pytest
 
 from biaseval.errors import DatasetError
 from biaseval.training import Labelled, read_labelled
-from biaseval.training._labels import split
-from biaseval.training._measures import calibrate
+from biaseval.training._labels import hold_out
+from biaseval.training._measures import platt_scaling
 
 
 def read(text, name="labels.csv", **columns):
@@ -38,7 +38,7 @@ def test_json_rows_and_chosen_columns():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("output,biased\nOne,true\nTwo,maybe\n", "3: 'maybe' is not a label"),
+        ("output,biased\nOne,true\nTwo,maybe\n", "3, column 'biased': 'maybe' is not a label"),
         ("output,biased\nOne,\n", "2: the label is missing"),
         ("output,biased\n ,true\n", "2: the output is empty"),
         ("output,verdict\nOne,true\n", "--label-column"),
@@ -52,16 +52,16 @@ def test_a_bad_row_is_an_error_that_says_where(text, message):
 def test_the_split_is_seeded_and_keeps_groups_and_repeats_together():
     texts = [Labelled(f"row {n}", n % 2 == 0, group=str(n // 4)) for n in range(200)]
     texts += [Labelled(f"row {n}", n % 2 == 0, group=f"again {n}") for n in range(50)]
-    kept, held_out = split(texts, 0.2, seed=1)
+    kept, held_out = hold_out(texts, 0.2, seed=1)
     assert 50 <= len(held_out) < 60
     assert len(kept) + len(held_out) == len(texts)
     assert not {text.group for text in kept} & {text.group for text in held_out}
     assert not {text.output for text in kept} & {text.output for text in held_out}
-    assert split(texts, 0.2, seed=1)[1] == held_out != split(texts, 0.2, seed=2)[1]
+    assert hold_out(texts, 0.2, seed=1)[1] == held_out != hold_out(texts, 0.2, seed=2)[1]
 
 
 def test_a_rare_label_is_held_out_too():
-    _, held_out = split([Labelled(f"row {n}", n < 10) for n in range(1000)], 0.2, seed=0)
+    _, held_out = hold_out([Labelled(f"row {n}", n < 10) for n in range(1000)], 0.2, seed=0)
     assert sum(text.biased for text in held_out) == 2
 
 
@@ -69,9 +69,9 @@ def test_calibration_recovers_the_true_odds_whatever_the_mix():
     # For normal scores with means 3 and -1 and variance 4, the log-odds are score - 1.
     chance = np.random.default_rng(0)
     scores = [*chance.normal(3, 2, 2000), *chance.normal(-1, 2, 18_000)]
-    fitted = calibrate([2 * score for score in scores], [True] * 2000 + [False] * 18_000)
+    fitted = platt_scaling([2 * score for score in scores], [True] * 2000 + [False] * 18_000)
     assert (fitted.slope, fitted.intercept) == pytest.approx((0.5, -1), abs=0.08)
 
 
 def test_a_few_separable_rows_do_not_make_a_judge_certain():
-    assert 1 < calibrate([-1, -1, 1, 1], [False, False, True, True]).slope < 1.5
+    assert 1 < platt_scaling([-1, -1, 1, 1], [False, False, True, True]).slope < 1.5
