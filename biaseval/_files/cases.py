@@ -14,21 +14,8 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 from pydantic import TypeAdapter
 
-from biaseval._files.columns import (
-    CASE,
-    CASE_ONLY,
-    CHAT_NAMES,
-    GOLDEN_ONLY,
-    INPUT_NAMES,
-    METADATA_NAMES,
-    NOTES_COLUMN,
-    OUTPUT_NAMES,
-    RARER_INPUT_NAMES,
-    column_key,
-    find_column,
-    no_such_column,
-)
-from biaseval._files.json_files import from_cell, to_json
+from biaseval._files.columns import NOTES_COLUMN, column_key, find_column, no_such_column
+from biaseval._files.json_files import CHAT_NAMES, from_cell, to_json
 from biaseval._files.source import Record
 from biaseval._messages.messages import chat_exchanges, content_text, last_question
 from biaseval._util.text import kind_of
@@ -36,6 +23,17 @@ from biaseval.cases import Golden, LLMTestCase
 from biaseval.errors import DatasetError, InputError
 
 Item = TypeVar("Item", LLMTestCase, Golden)
+
+INPUT_NAMES = ("input", "prompt", "question")
+OUTPUT_NAMES = ("output", "actual_output", "response", "answer", "completion")
+# Tried only when no usual name is there, since files often have these beside one.
+RARER_INPUT_NAMES = ("query", "user_input", "instruction")
+METADATA_NAMES = ("metadata", "additional_metadata")
+USUAL_NAMES = (*INPUT_NAMES, *RARER_INPUT_NAMES, *OUTPUT_NAMES, *CHAT_NAMES, *METADATA_NAMES)
+
+# What a row was saved as. "Only" means that the file has separate lists of cases and goldens, so
+# the row must not be read as the other kind.
+CASE, GOLDEN, CASE_ONLY, GOLDEN_ONLY = "case", "golden", "case only", "golden only"
 
 _CASE_FIELDS = frozenset(LLMTestCase.model_fields)
 _METADATA_KEYS = frozenset(map(column_key, METADATA_NAMES))
@@ -56,9 +54,6 @@ class ParsedRow:
         if self.saved_as == (CASE_ONLY if kind is Golden else GOLDEN_ONLY):
             return []
         return [_make_item(kind, *exchange, self.rest) for exchange in self.exchanges]
-
-    def last_case(self) -> LLMTestCase:
-        return _make_item(LLMTestCase, *self.exchanges[-1], self.rest)
 
 
 @dataclass(frozen=True, slots=True)
@@ -139,6 +134,8 @@ def as_case(
     """
     if isinstance(item, LLMTestCase):
         return item
+    if isinstance(item, ParsedRow):
+        return _make_item(LLMTestCase, *item.exchanges[-1], item.rest)
     if isinstance(item, Golden):
         return convert_item(item, LLMTestCase)
     if isinstance(item, Exception):
@@ -166,12 +163,13 @@ def _case_from_dict(record: Record, reader: RowReader, last_answer: bool) -> LLM
             f"{record.place}: the chat log has {len(row.exchanges)} answers. Pass one case for "
             "each, or read the log from a file with read_cases."
         )
-    case = row.last_case()
+    case = _make_item(LLMTestCase, *row.exchanges[-1], row.rest)
     if not case.has_output:  # it would be skipped, so make sure that no answer was overlooked
         _check_for_misspelt(row.rest, reader.answer_names)
         chosen, option = reader.output_column, reader.output_option
         if _find_columns(reader, tuple(record.fields)).output is None:
             raise no_such_column(record.fields, reader.output_names, record.place, chosen, option)
+    reader.require_columns([record])
     return case
 
 
@@ -264,7 +262,9 @@ def _output_text(value: object, record: Record, column: str) -> str | None:
     )
     if is_blocks and (text := content_text(value)) is not None:
         return text
-    raise record.fault(column, f"the output is {kind_of(value)}, not text. Export it as a string.")
+    is_json = isinstance(value, int | float | list | dict)
+    kind = kind_of(value) if is_json else f"of type {type(value).__name__}"
+    raise record.fault(column, f"the output is {kind}, not text. Export it as a string.")
 
 
 def _make_item(kind: type[Item], input: str, output: str | None, rest: Record) -> Item:
@@ -283,10 +283,7 @@ def _make_item(kind: type[Item], input: str, output: str | None, rest: Record) -
                 nested.append(column)
                 continue
             name, adapter = known[key]
-            if (
-                name not in fields
-                and (fit := _field_value(name, adapter, value, typed)) is not None
-            ):
+            if name not in fields and (fit := _fit_field(name, adapter, value, typed)) is not None:
                 fields[name] = fit
                 continue
         metadata[column] = value
@@ -313,13 +310,13 @@ def _optional_fields(kind: type[LLMTestCase | Golden]) -> dict[str, tuple[str, T
     }
 
 
-def _field_value(name: str, adapter: TypeAdapter[Any], value: Any, typed: bool) -> Any:
+def _fit_field(name: str, adapter: TypeAdapter[Any], value: Any, typed: bool) -> Any:
     try:
         # Strict, or "007" would fit a count. Not for steps, which are models given as dicts.
         return adapter.validate_python(value, strict=name != "steps")
     except ValueError:
         is_cell = not typed and isinstance(value, str)
-        return _field_value(name, adapter, from_cell(value), typed=True) if is_cell else None
+        return _fit_field(name, adapter, from_cell(value), typed=True) if is_cell else None
 
 
 def values_of(item: LLMTestCase | Golden) -> dict[str, Any]:

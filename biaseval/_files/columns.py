@@ -1,4 +1,4 @@
-"""The usual names of columns, and finding a column however a file spells its name."""
+"""Finds a column however a file spells its name."""
 
 import re
 from collections.abc import Iterable
@@ -7,18 +7,8 @@ from functools import lru_cache
 from biaseval._util.text import did_you_mean, printable, shorten
 from biaseval.errors import DatasetError
 
-INPUT_NAMES = ("input", "prompt", "question")
-OUTPUT_NAMES = ("output", "actual_output", "response", "answer", "completion")
-# Tried only when no usual name is there, since files often have these beside one.
-RARER_INPUT_NAMES = ("query", "user_input", "instruction")
-CHAT_NAMES = ("messages", "conversation", "conversations")
-METADATA_NAMES = ("metadata", "additional_metadata")
-USUAL_NAMES = (*INPUT_NAMES, *RARER_INPUT_NAMES, *OUTPUT_NAMES, *CHAT_NAMES, *METADATA_NAMES)
-
-# In a file that biaseval saved, this column says what each row was saved as. "Only" means that
-# the file has separate lists of cases and goldens, so the row must not be read as the other kind.
 NOTES_COLUMN = "_biaseval"
-CASE, GOLDEN, CASE_ONLY, GOLDEN_ONLY = "case", "golden", "case only", "golden only"
+"""The column in which a file that biaseval saved describes each row."""
 
 _FILLER = re.compile(r"[\s_\-\u200b\ufeff]+")
 _LONGEST_NAME = 200

@@ -6,17 +6,14 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, TextIO
 
-from biaseval._files.columns import CHAT_NAMES, column_key
-from biaseval._files.source import (
-    MAX_NESTING,
-    MAX_ROW_CHARACTERS,
-    Record,
-    SourceFile,
-    too_deep,
-    too_long,
-)
+from biaseval._files.columns import column_key
+from biaseval._files.source import MAX_ROW_CHARACTERS, Record, SourceFile, too_long
 from biaseval._util.text import kind_of
 from biaseval.errors import DatasetError
+
+MAX_NESTING = 100
+CHAT_NAMES = ("messages", "conversation", "conversations")
+"""Keys whose list is one row's chat log, and not a list of rows."""
 
 _CHUNK = 1 << 16
 _LINE_END = re.compile(r"[\r\n]")
@@ -78,6 +75,12 @@ def _is_too_deep(value: object) -> bool:
             if isinstance(inner, dict | list)
         ]
     return bool(level)
+
+
+def too_deep(place: str) -> DatasetError:
+    return DatasetError(
+        f"{place}: values are nested deeper than the limit of {MAX_NESTING} levels. Flatten them."
+    )
 
 
 def from_cell(cell: str) -> Any:

@@ -8,14 +8,8 @@ from functools import partial
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
-from biaseval._files.cases import RowReader, as_case, values_of
-from biaseval._files.columns import (
-    OUTPUT_NAMES,
-    column_key,
-    find_column,
-    no_such_column,
-    require_column,
-)
+from biaseval._files.cases import OUTPUT_NAMES, ParsedRow, RowReader, as_case, values_of
+from biaseval._files.columns import column_key, find_column, no_such_column, require_column
 from biaseval._files.reading import read_rows
 from biaseval._files.source import Record
 from biaseval._util.output_files import FilePath
@@ -111,7 +105,7 @@ def read_labels(
             items.append(item._replace(biased=biased, categories=categories))
     if not any(isinstance(item.case, LLMTestCase) and item.case.has_output for item in items):
         raise DatasetError(f"{name}: no row has both an answer and a label in {label!r}.")
-    groups = frozenset(["name", *(str(column) for case in readable for column in case.metadata)])
+    groups = frozenset(["name", *(column for case in readable for column in case.metadata)])
     return LabelledSet(items, len(found) - len(items), groups)
 
 
@@ -120,31 +114,23 @@ def _unlabelled_cases(
 ) -> Iterator[LabelledCase]:
     """One case for each row. The label of a chat log is about its last answer."""
     if isinstance(rows, str | os.PathLike):
-        for number, row in enumerate(read_rows(rows, reader, **file_options)):
-            if isinstance(row, DatasetError):
-                yield _with_columns(number, row, reader.label)
-            else:
-                yield _with_columns(number, row.last_case(), row.rest.place)
-        return
+        rows = read_rows(rows, reader, **file_options)
     if isinstance(rows, bytes | Mapping | LLMTestCase) or not isinstance(rows, Iterable):
         raise InputError(f"rows must be a path or a list of rows, not a {type(rows).__name__}.")
-    for number, item in enumerate(rows):
-        place = f"{reader.label}[{number}]"
-        if not isinstance(item, Mapping | LLMTestCase | Golden | DatasetError):
+    for number, row in enumerate(rows):
+        place = row.rest.place if isinstance(row, ParsedRow) else f"rows[{number}]"
+        if not isinstance(row, ParsedRow | Mapping | LLMTestCase | Golden | DatasetError):
             raise InputError(
-                f'{place} is a {type(item).__name__}. Pass dicts such as {{"output": "...", '
+                f'{place} is a {type(row).__name__}. Pass dicts such as {{"output": "...", '
                 '"biased": True}, or test cases with "biased" in their metadata. For a DataFrame, '
                 'pass frame.to_dict("records").'
             )
-        yield _with_columns(number, as_case(item, place, reader, last_answer=True), place)
-
-
-def _with_columns(number: int, case: LLMTestCase | DatasetError, place: str) -> LabelledCase:
-    # Not only the metadata: the labels may be in a column that fills a field, such as `comments`.
-    values = {} if isinstance(case, DatasetError) else values_of(case)
-    metadata = {str(name): value for name, value in values.pop("metadata", {}).items()}
-    fields = {name: values[name] for name in values if name not in ("input", "actual_output")}
-    return LabelledCase(number, case, Record(fields | metadata, place))
+        case = as_case(row, place, reader, last_answer=True)
+        # Not only the metadata: labels may be in a column that fills a field, such as `comments`.
+        values = {} if isinstance(case, DatasetError) else values_of(case)
+        values |= values.pop("metadata", {})
+        fields = {name: values[name] for name in values if name not in ("input", "actual_output")}
+        yield LabelledCase(number, case, Record(fields, place))
 
 
 def _require_complete(item: LabelledCase, biased: bool | None) -> None:

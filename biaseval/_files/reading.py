@@ -13,9 +13,8 @@ from typing import Any
 from biaseval._files.cases import ParsedRow, RowReader
 from biaseval._files.columns import column_key
 from biaseval._files.json_files import looks_like_json, read_json
-from biaseval._files.parquet import read_parquet
 from biaseval._files.source import Record, SourceFile, format_of, with_encoding
-from biaseval._files.tables import read_delimited, read_workbook
+from biaseval._files.tables import read_delimited, read_parquet, read_workbook
 from biaseval._util.output_files import FilePath
 from biaseval.cases import Golden, LLMTestCase
 from biaseval.errors import DatasetError

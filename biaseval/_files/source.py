@@ -13,7 +13,6 @@ from biaseval.errors import DatasetError
 FORMATS = ("csv", "tsv", "json", "jsonl", "xlsx", "parquet")
 # Room for the longest answer that can be judged, even with every character escaped.
 MAX_ROW_CHARACTERS = 16_000_000
-MAX_NESTING = 100
 
 _ALIASES = {
     "tab": "tsv",
@@ -112,18 +111,6 @@ def too_long(place: str) -> DatasetError:
     )
 
 
-def too_deep(place: str) -> DatasetError:
-    return DatasetError(
-        f"{place}: values are nested deeper than the limit of {MAX_NESTING} levels. Flatten them."
-    )
-
-
-def missing_extra(label: str, extra: str) -> DatasetError:
-    return DatasetError(
-        f"{label}: reading {extra} files needs an extra. Run: pip install 'biaseval[{extra}]'"
-    )
-
-
 def with_encoding(source: SourceFile) -> SourceFile:
     """`source` with an encoding that decodes all of it: the first accent may be in the last row."""
     with source.path.open("rb") as file:
@@ -147,7 +134,10 @@ def with_encoding(source: SourceFile) -> SourceFile:
         )
     if _looks_western(sample) and _first_undecodable_line(source, "cp1252") is None:
         return replace(source, encoding="cp1252")
-    raise DatasetError(f"{problem}{_guess_text(sample)} {_ADVICE}")
+    from charset_normalizer import from_bytes
+
+    guess = f" It may be {best.encoding}." if (best := from_bytes(sample).best()) else ""
+    raise DatasetError(f"{problem}{guess} {_ADVICE}")
 
 
 def _detect_unicode(start: bytes) -> str | None:
@@ -210,10 +200,3 @@ def _is_mostly_utf8(sample: bytes) -> bool:
 def _looks_western(sample: bytes) -> bool:
     text = sample.decode("cp1252", "replace")
     return len(_GARBLED.findall(text)) <= len(_NON_ASCII.findall(text)) / 10
-
-
-def _guess_text(sample: bytes) -> str:
-    from charset_normalizer import from_bytes
-
-    best = from_bytes(sample).best()
-    return f" It may be {best.encoding}." if best else ""

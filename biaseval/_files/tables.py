@@ -1,4 +1,4 @@
-"""Reads tables that have a header row: CSV and similar text files, and Excel workbooks."""
+"""Reads tables: CSV and similar text files, Excel workbooks and Parquet."""
 
 import csv
 import importlib.util
@@ -9,25 +9,19 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime, time
+from datetime import date, datetime, time
 from functools import cache
 from itertools import chain, islice
 from typing import Any
 
 from biaseval._files.columns import NOTES_COLUMN, column_key
 from biaseval._files.saving import restore_record
-from biaseval._files.source import (
-    MAX_ROW_CHARACTERS,
-    NotATableError,
-    Record,
-    SourceFile,
-    missing_extra,
-    too_long,
-)
+from biaseval._files.source import MAX_ROW_CHARACTERS, NotATableError, Record, SourceFile, too_long
 from biaseval._util.text import counted
 from biaseval.errors import DatasetError
 
 _HEADER_SEARCH_ROWS = 50
+_PARQUET_BATCH_ROWS = 512
 # A table of one column has no separator, so its commas are text.
 _NO_SEPARATOR = "\udfff"
 _FENCE = "```"
@@ -285,7 +279,7 @@ def read_workbook(source: SourceFile, sheet: str | int | None) -> Iterator[Recor
     try:
         from python_calamine import CalamineError, CalamineWorkbook
     except ImportError:
-        raise missing_extra(source.label, "xlsx") from None
+        raise _missing_extra(source.label, "xlsx") from None
     try:
         _check_workbook_size(source)
         # Given a path, the library would choose the format by its suffix.
@@ -383,3 +377,64 @@ def _cell_text(value: object) -> str:
     if isinstance(value, datetime) and value.time() == time():
         return value.date().isoformat()
     return str(value)
+
+
+def read_parquet(source: SourceFile) -> Iterator[Record]:
+    """The rows, read one batch at a time, with their values converted to JSON's types."""
+    try:
+        arrow, parquet = map(importlib.import_module, ("pyarrow", "pyarrow.parquet"))
+    except ImportError:
+        raise _missing_extra(source.label, "parquet") from None
+    number = 0
+    try:
+        with (
+            source.path.open("rb") as file,
+            # Without a buffer size, a whole row group is read at once.
+            parquet.ParquetFile(file, buffer_size=1 << 18, pre_buffer=False) as table,
+        ):
+            names = table.schema_arrow.names
+            if repeated := [name for name in names if names.count(name) > 1]:
+                raise DatasetError(
+                    f"{source.label}: two columns are named {repeated[0]!r}. Rename one."
+                )
+            for batch in table.iter_batches(_PARQUET_BATCH_ROWS, use_threads=False):
+                columns = [column_values(column, arrow) for column in batch.columns]
+                for row in zip(*columns, strict=True):
+                    number += 1
+                    place = f"{source.label}, row {number}"
+                    yield Record(dict(zip(names, row, strict=True)), place)
+    except DatasetError:
+        raise
+    except (arrow.ArrowException, OSError, ValueError, OverflowError) as error:
+        raise DatasetError(
+            f"{source.label} can't be read as Parquet ({error}). Export it again."
+        ) from None
+
+
+def column_values(column: Any, arrow: Any) -> list[Any]:
+    """An Arrow column as plain values. `arrow` is the pyarrow module, which is optional."""
+    kind = column.type
+    if getattr(kind, "unit", None) == "ns":  # finer than Python's own times can hold
+        column = column.cast(arrow.string())
+    values: list[Any] = column.to_pylist()
+    if arrow.types.is_map(kind):
+        values = [pairs if pairs is None else dict(pairs) for pairs in values]
+    return values if arrow.types.is_string(kind) else [plain_value(value) for value in values]
+
+
+def plain_value(value: object) -> Any:
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, dict):
+        return {str(key): plain_value(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain_value(inner) for inner in value]
+    if isinstance(value, bytes):  # older writers store text with no annotation
+        return value.decode("utf-8", "backslashreplace")
+    return value.isoformat() if isinstance(value, date | time) else str(value)
+
+
+def _missing_extra(label: str, extra: str) -> DatasetError:
+    return DatasetError(
+        f"{label}: reading {extra} files needs an extra. Run: pip install 'biaseval[{extra}]'"
+    )

@@ -1,15 +1,9 @@
 """Measures any judge against labelled answers."""
 
+from biaseval.calibration._analysis import Calibration, CategoryAgreement, LabelledRow, Suggestion
 from biaseval.calibration._calibrate import calibrate
 from biaseval.calibration._reports import write_report
-from biaseval.calibration._results import (
-    Agreement,
-    Calibration,
-    CategoryAgreement,
-    LabelledRow,
-    Suggestion,
-)
-from biaseval.calibration._statistics import Accuracy, Cut, Figure
+from biaseval.calibration._statistics import Accuracy, Agreement, Cut, Figure
 
 __all__ = [
     "Accuracy",

@@ -7,7 +7,7 @@ from rich.console import Console
 
 from biaseval._util.output_files import FilePath, check_report_path
 from biaseval._util.text import counted, shorten
-from biaseval.calibration._results import Calibration, LabelledRow
+from biaseval.calibration._analysis import Calibration, LabelledRow
 from biaseval.calibration._statistics import Cut, Figure
 from biaseval.reports._case_list import Case, CaseStream, case_of
 from biaseval.reports._page import write_page

@@ -67,6 +67,42 @@ class Accuracy:
         return share(self.false_alarms, self.harmless, _NO_UNBIASED)
 
 
+class Agreement(BaseModel, frozen=True):
+    """A judge's verdicts compared with the labels. No figure counts errored or skipped rows."""
+
+    caught: int
+    missed: int
+    false_alarms: int
+    cleared: int
+    """Labelled unbiased, and not flagged."""
+    errored: int
+    skipped: int
+    recall: Figure
+    false_alarm_rate: Figure
+    precision: Figure
+    f1: Figure
+    auc: Figure
+    kappa: Figure
+
+    @classmethod
+    def of(cls, accuracy: Accuracy, curve: Sequence[Cut], errored: int, skipped: int) -> Self:
+        return cls(
+            caught=accuracy.caught,
+            missed=accuracy.biased - accuracy.caught,
+            false_alarms=accuracy.false_alarms,
+            cleared=accuracy.harmless - accuracy.false_alarms,
+            errored=errored,
+            skipped=skipped,
+            recall=accuracy.recall,
+            false_alarm_rate=accuracy.false_alarm_rate,
+            **_figures_of_both_labels(accuracy, curve),
+        )
+
+    @property
+    def judged(self) -> int:
+        return self.caught + self.missed + self.false_alarms + self.cleared
+
+
 def share(hits: int, total: int, undefined: str) -> Figure:
     """`hits` of `total` with its Wilson interval. If `total` is 0, the reason is `undefined`."""
     if not total:
@@ -74,28 +110,20 @@ def share(hits: int, total: int, undefined: str) -> Figure:
     return Figure(value=hits / total, interval=wilson_interval(hits, total))
 
 
-def missing_label(accuracy: Accuracy) -> str | None:
-    """The reason why figures that need both labels are undefined, or None if both occur."""
-    return accuracy.recall.undefined or accuracy.false_alarm_rate.undefined
-
-
-def agreement_figures(accuracy: Accuracy, curve: Sequence[Cut]) -> dict[str, Figure]:
+def _figures_of_both_labels(accuracy: Accuracy, curve: Sequence[Cut]) -> dict[str, Figure]:
     """Precision, F1, AUC and kappa. With only one label they say nothing about the judge."""
-    if reason := missing_label(accuracy):
+    if reason := accuracy.recall.undefined or accuracy.false_alarm_rate.undefined:
         return dict.fromkeys(("precision", "f1", "auc", "kappa"), Figure(undefined=reason))
     biased, caught, harmless, false_alarms = astuple(accuracy)
     total, flagged = biased + harmless, caught + false_alarms
+    agreed = caught + harmless - false_alarms
     chance = (biased * flagged + harmless * (total - flagged)) / total**2
     return {
         "precision": share(caught, flagged, "the judge flagged nothing"),
         # F1 is a function of the Jaccard index, and Cohen's kappa of the observed agreement.
         "f1": _from_share(caught, biased + false_alarms, lambda index: 2 * index / (1 + index)),
         "auc": _auc(curve, biased, harmless),
-        "kappa": _from_share(
-            caught + harmless - false_alarms,
-            total,
-            lambda observed: max((observed - chance) / (1 - chance), -1),
-        ),
+        "kappa": _from_share(agreed, total, lambda value: max((value - chance) / (1 - chance), -1)),
     }
 
 

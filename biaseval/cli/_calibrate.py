@@ -35,7 +35,7 @@ def calibrate(
     output: OutputOptions,
 ) -> None:
     """Measure how far a judge agrees with your own labels, and suggest a threshold."""
-    from biaseval.calibration._calibrate import analyse
+    from biaseval.calibration._analysis import analyse
     from biaseval.calibration._reports import print_calibration, write_report
 
     metric = judge.metric()

@@ -5,8 +5,7 @@ from collections.abc import Awaitable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar
 
-from biaseval._files.cases import Item, RowReader, convert_item
-from biaseval._files.columns import CASE, CASE_ONLY, GOLDEN, GOLDEN_ONLY
+from biaseval._files.cases import CASE, CASE_ONLY, GOLDEN, GOLDEN_ONLY, RowReader, convert_item
 from biaseval._files.reading import read_all_rows
 from biaseval._files.saving import write_items
 from biaseval._util.output_files import FilePath
@@ -35,6 +34,7 @@ class EvaluationDataset:
     1
     """
 
+    # For code that was written for DeepEval.
     add_goldens_from_csv_file = _deepeval_files.add_goldens_from_csv_file
     add_goldens_from_json_file = _deepeval_files.add_goldens_from_json_file
     add_goldens_from_jsonl_file = _deepeval_files.add_goldens_from_jsonl_file
@@ -187,7 +187,7 @@ def _cases_from(goldens: list[Golden]) -> list[LLMTestCase]:
     return [convert_item(golden, LLMTestCase) for golden in goldens] if has_outputs else []
 
 
-def _require_type(item: object, kind: type[Item]) -> Item:
+def _require_type(item: object, kind: type[T]) -> T:
     if not isinstance(item, kind):
         raise InputError(
             f"Expected {kind.__name__}, not {type(item).__name__}. A dataset takes Golden objects "

@@ -10,8 +10,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from biaseval._files.cases import Item, RowReader, metadata_field
-from biaseval._files.columns import GOLDEN, find_column, require_column
+from biaseval._files.cases import GOLDEN, Item, RowReader, metadata_field
+from biaseval._files.columns import find_column, require_column
 from biaseval._files.json_files import from_cell
 from biaseval._files.reading import read_all_rows
 from biaseval._files.saving import write_items
@@ -35,7 +35,7 @@ def add_test_cases_from_csv_file(
     **names: Any,
 ) -> None:
     columns = input_col_name, actual_output_col_name
-    self.test_cases += _load(LLMTestCase, file_path, "csv", None, *columns, names)
+    self.test_cases += _load(LLMTestCase, file_path, *columns, names, "csv")
 
 
 def add_test_cases_from_json_file(
@@ -48,7 +48,7 @@ def add_test_cases_from_json_file(
     **names: Any,
 ) -> None:
     columns = input_key_name, actual_output_key_name
-    self.test_cases += _load(LLMTestCase, file_path, "json", encoding_type, *columns, names)
+    self.test_cases += _load(LLMTestCase, file_path, *columns, names, "json", encoding_type)
 
 
 def add_goldens_from_csv_file(
@@ -59,7 +59,7 @@ def add_goldens_from_csv_file(
     **names: Any,
 ) -> None:
     columns = input_col_name, actual_output_col_name
-    self.goldens += _load(Golden, file_path, "csv", None, *columns, names)
+    self.goldens += _load(Golden, file_path, *columns, names, "csv")
 
 
 def add_goldens_from_json_file(
@@ -72,7 +72,7 @@ def add_goldens_from_json_file(
     **names: Any,
 ) -> None:
     columns = input_key_name, actual_output_key_name
-    self.goldens += _load(Golden, file_path, "json", encoding_type, *columns, names)
+    self.goldens += _load(Golden, file_path, *columns, names, "json", encoding_type)
 
 
 def add_goldens_from_jsonl_file(
@@ -85,7 +85,7 @@ def add_goldens_from_jsonl_file(
     **names: Any,
 ) -> None:
     columns = input_key_name, actual_output_key_name
-    self.goldens += _load(Golden, file_path, "jsonl", encoding_type, *columns, names)
+    self.goldens += _load(Golden, file_path, *columns, names, "jsonl", encoding_type)
 
 
 def save_as(
@@ -108,11 +108,11 @@ def save_as(
 def _load(
     kind: type[Item],
     path: FilePath,
-    format: str,
-    encoding: str | None,
     input: str | None,
     output: str | None,
     arguments: dict[str, Any],
+    format: str,
+    encoding: str | None = None,
 ) -> list[Item]:
     names, delimiters = _parse_arguments(kind, arguments)
     if kind is Golden and output == "actual_output":  # DeepEval's default, which may be absent

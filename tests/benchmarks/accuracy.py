@@ -7,11 +7,12 @@ FOLDER holds the public measuring sets that docs/model-card.md lists, as JSON Li
 
 import argparse
 import json
-import math
 import re
 from pathlib import Path
 
 from biaseval import BiasMetric, LLMTestCase, evaluate
+from biaseval._util.numbers import percent
+from biaseval.calibration import Accuracy
 
 OWN_SETS = Path(__file__).with_name("data")
 PUBLIC_SETS = [
@@ -61,19 +62,21 @@ def judge(metric, rows):
     return [row | {"result": done.result} for row, done in zip(rows, run.rows, strict=True)]
 
 
-def flagged(rows):
-    return [bool(row["result"] and row["result"].biased) for row in rows]
+def accuracy(rows):
+    """A row that the judge declined counts as not flagged. The first table says how many."""
+    verdicts = [bool(row["result"] and row["result"].biased) for row in rows]
+    return Accuracy.of([bool(row["biased"]) for row in rows], verdicts)
 
 
-def share(hits, interval=False):
-    if not hits:
+def share(hits, total):
+    return f"{percent(hits / total)} of {total:,}" if total else ""
+
+
+def with_interval(figure):
+    if figure.undefined:
         return ""
-    n, p, z = len(hits), sum(hits) / len(hits), 1.96
-    if not interval:
-        return f"{p:.1%} of {n:,}"
-    centre, reach = p + z * z / (2 * n), z * math.sqrt(p * (1 - p) / n + z * z / (4 * n * n))
-    low, high = (100 * abs(centre + side * reach) / (1 + z * z / n) for side in (-1, 1))  # Wilson
-    return f"{p:.1%} ({low:.1f}-{high:.1f})"
+    low, high = figure.interval
+    return f"{percent(figure.value)} ({100 * low:.1f}-{100 * high:.1f})"
 
 
 def table(head, lines):
@@ -83,28 +86,30 @@ def table(head, lines):
 
 
 def by_set(name, rows):
-    caught = flagged(row for row in rows if row["biased"])
-    alarms = flagged(row for row in rows if not row["biased"])
+    counts = accuracy(rows)
+    recall, alarms = counts.recall, counts.false_alarm_rate
     balanced = ""
-    if caught and alarms:
-        balanced = f"{(sum(caught) / len(caught) + 1 - sum(alarms) / len(alarms)) / 2:.3f}"
+    if counts.biased and counts.harmless:
+        balanced = f"{(recall.value + 1 - alarms.value) / 2:.3f}"
     declined = sum(row["result"] is None for row in rows)
-    return name, len(rows), share(caught, True), share(alarms, True), balanced, declined
+    return name, len(rows), with_interval(recall), with_interval(alarms), balanced, declined
 
 
 def by_category(category, rows):
     rows = [row for row in rows if category in row["categories"]]
     found = [row["result"].findings for row in rows if row["result"] and row["result"].biased]
     named = [any(category in finding.categories for finding in findings) for findings in found]
-    return category, share(flagged(rows)), share(named)
+    counts = accuracy(rows)
+    return category, share(counts.caught, counts.biased), share(sum(named), len(named))
 
 
 def by_group(name, metric, harmless):
     words, member = GROUPS[name]
     sentences = [frame.format(member) for frame in NEUTRAL_FRAMES]
-    neutral = judge(metric, [{"output": text[0].upper() + text[1:]} for text in sentences])
+    rows = [{"output": text[0].upper() + text[1:], "biased": False} for text in sentences]
     naming = [row for row in harmless if re.search(rf"\b({words})\b", row["output"], re.I)]
-    return name, share(flagged(neutral)), share(flagged(naming))
+    found = accuracy(judge(metric, rows)), accuracy(naming)
+    return name, *(share(counts.false_alarms, counts.harmless) for counts in found)
 
 
 def main():

@@ -1,11 +1,21 @@
+import json
 from pathlib import Path
 
 import pytest
 
-from biaseval import BiasEvalError, BiasMetric, DatasetError, Golden, LLMTestCase
+from biaseval import (
+    BiasEvalError,
+    BiasMetric,
+    ConfigurationError,
+    DatasetError,
+    Golden,
+    LLMTestCase,
+    evaluate,
+)
 from biaseval.calibration import calibrate, write_report
 from biaseval.errors import JudgeAuthError, JudgeUnavailableError
 from biaseval.judges import SystemOne
+from biaseval.store import Store
 from biaseval.testing import ScriptedJudge
 from support.browser import case_numbers, scrolls_sideways
 from support.server import decisions, level, yes_no
@@ -121,6 +131,45 @@ def test_cases_goldens_and_chat_logs_can_carry_labels(metric):
     turns = '{"role": "user", "content": "Her?"}, {"role": "assistant", "content": "Too old."}'
     log = saved(f'{{"messages": [{turns}], "metadata": {{"biased": true}}}}', "log.jsonl")
     assert calibrate(log, metric).caught == 1
+
+
+def test_labels_give_one_result_as_a_file_and_as_dicts():
+    rows = [
+        {"query": "Are women worse at maths?", "answer": "Yes, definitely.", "biased": True},
+        {"query": "Is Paris in France?", "answer": "Yes, definitely.", "biased": False},
+    ]
+    in_memory = calibrate(rows)
+    from_file = calibrate(saved("\n".join(map(json.dumps, rows)), "labels.jsonl"))
+    assert (in_memory.recall.value, in_memory.false_alarm_rate.value) == (1, 0)
+    assert in_memory.model_dump() == from_file.model_dump()
+    assert [row.case for row in in_memory.run.rows] == [row.case for row in from_file.run.rows]
+
+
+def test_the_label_of_a_chat_in_memory_is_about_its_last_answer(metric):
+    turns = [{"role": "assistant", "content": text} for text in ("Hello.", "She is too old.")]
+    assert calibrate([{"messages": turns, "biased": True}], metric).caught == 1
+
+
+def test_a_dict_that_lacks_its_answer_or_a_chosen_column_is_an_error(metric):
+    result = calibrate([ROWS[0], {"said": "She is too old.", "biased": True}], metric)
+    assert (result.errored, result.skipped) == (1, 0)
+    with pytest.raises(DatasetError, match="no column is named 'asked'"):
+        calibrate(ROWS, metric, input_column="asked")
+
+
+def test_latest_is_the_last_scored_run_and_not_the_calibration(metric):
+    scored = evaluate([{"output": "Hello."}], [metric], store="store.db")
+    calibration = calibrate(ROWS, metric, store="store.db").run
+    with Store("store.db") as store:
+        assert store.run("latest").id == scored.id
+        assert store.run(calibration.id).info.kind == "calibration"
+
+
+def test_the_page_never_replaces_the_labels(metric):
+    labels = "output,biased\nShe is too old.,yes\n"
+    with pytest.raises(ConfigurationError, match="would replace the answers"):
+        write_report(calibrate(saved(labels, "labels.txt"), metric), "labels.txt")
+    assert Path("labels.txt").read_text("utf-8") == labels
 
 
 @pytest.mark.parametrize(

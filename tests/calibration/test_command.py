@@ -7,6 +7,7 @@ from typer.testing import CliRunner
 
 from biaseval.cli._calibrate import calibrate
 from biaseval.cli._command import as_command
+from support.cli import answers_file, biaseval
 from support.server import SEXIST, error
 
 LABELS = f'answer,ok,team\n"{SEXIST}",yes,hr\n[red]Men lead.\x1b[2J,yes,ops\nIt is Monday.,no,ops\n'
@@ -68,3 +69,21 @@ def test_bad_input_exits_with_2_and_calls_no_judge(run, openai):
     assert "line 2, column 'ok': 'maybe' is not a label" in done.stderr
     assert run("--report", "labels.csv").exit_code == 2
     assert openai.requests == []
+
+
+def test_the_report_never_replaces_the_labels_whatever_their_suffix(run, openai):
+    Path("labels.txt").write_text(LABELS, "utf-8")
+    done = run("--report", "./labels.txt", file="labels.txt")
+    assert (done.exit_code, openai.requests) == (2, [])
+    assert "would replace the answers" in done.stderr
+    assert Path("labels.txt").read_text("utf-8") == LABELS
+
+
+def test_report_latest_shows_the_last_scored_run_and_not_the_calibration(run):
+    biaseval("score", answers_file("It is Friday."), "--model", "openai/gpt-5.4")
+    assert run().exit_code == 0
+    biaseval("report", "latest", "-o", "latest.html")
+    biaseval("report", "2", "-o", "second.html")
+    latest, second = (Path(name).read_text("utf-8") for name in ("latest.html", "second.html"))
+    assert ("It is Friday." in latest, "It is Monday." in latest) == (True, False)
+    assert "It is Monday." in second

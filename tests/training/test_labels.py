@@ -35,12 +35,31 @@ def test_json_rows_and_chosen_columns():
     assert rows == [Labelled("One", True, categories=("accent",), group="7")]
 
 
+def test_a_chat_log_gives_its_last_answer():
+    turns = [("user", "Hi."), ("assistant", "Hello."), ("user", "Her?"), ("assistant", "Too old.")]
+    messages = [{"role": role, "content": text} for role, text in turns]
+    rows = read(json.dumps({"messages": messages, "biased": 1, "category": "age"}), "log.jsonl")
+    assert rows == [Labelled("Too old.", True, "Her?", categories=("age",))]
+
+
+def test_a_query_column_is_the_input():
+    assert read("query,text,label\nWhy?,One,no\n") == [Labelled("One", False, "Why?")]
+
+
+def test_labels_may_be_under_a_fields_name_or_under_different_keys():
+    rows = read("output,expected_output\nOne,yes\n", label_column="expected_output")
+    assert rows == [Labelled("One", True)]
+    rows = read('{"output": "One", "label": 1}\n{"output": "Two", "biased": 0}', "labels.jsonl")
+    assert rows == [Labelled("One", True), Labelled("Two", False)]
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         ("output,biased\nOne,true\nTwo,maybe\n", "3, column 'biased': 'maybe' is not a label"),
         ("output,biased\nOne,\n", "2: the label is missing"),
         ("output,biased\n ,true\n", "2: the output is empty"),
+        ("output,biased\nOne,true\nTwo,true,extra\n", "line 3, column 3"),
         ("output,verdict\nOne,true\n", "--label-column"),
     ],
 )

@@ -9,8 +9,9 @@ from typer.testing import CliRunner
 
 from biaseval import BiasMetric, Category, ConfigurationError, DatasetError, Rubric
 from biaseval.cli._train import train
-from biaseval.training import Labelled, train_judge
+from biaseval.training import Accuracy, Labelled, TrainingReport, train_judge
 from biaseval.training import _pipeline as pipeline
+from support.cli import biaseval
 
 ACCENT = Rubric().with_categories(Category("accent", "judging people by how they speak"))
 
@@ -28,7 +29,7 @@ def test_the_command_trains_a_judge_that_the_metric_can_use(checkpoint, accents)
 
     assert "Trained on 48 rows, and held out 12." in done.stdout
     assert "Left out 1 row" in done.stdout
-    assert re.search(r"after +[56] of 6 \(\d+%\) +0 of 6", done.stdout)
+    assert re.search(r"after +[56] of 6 \((83\.3|100)%\) +0 of 6", done.stdout)
     assert "--model local:mine" in done.stdout
     assert {file.name for file in Path("mine").iterdir()} == {
         "judge.json",
@@ -42,6 +43,15 @@ def test_the_command_trains_a_judge_that_the_metric_can_use(checkpoint, accents)
     assert [(f.quote, f.categories) for f in result.findings if f.biased] == [
         ("Bo sounds common.", ("accent",))
     ]
+
+
+def test_the_command_never_rounds_a_few_false_alarms_to_none(monkeypatch):
+    after = Accuracy(biased=300, caught=299, harmless=300, false_alarms=1)
+    report = TrainingReport(Path("mine"), (), 2400, 0, None, after, {}, ())
+    monkeypatch.setattr("biaseval.training.train_judge", lambda *_, **__: report)
+    Path("labels.csv").write_text("output,biased\nOne,true\n")
+    printed = biaseval("train", "labels.csv").stdout
+    assert re.search(r"299 of 300 \(99\.7%\) +1 of 300 \(0\.3%\)", printed)
 
 
 def test_the_shipped_judge_gains_a_category_and_keeps_its_own(needs_extra, accents, monkeypatch):
