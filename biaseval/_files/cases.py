@@ -134,7 +134,7 @@ def as_case(
     """
     if isinstance(item, LLMTestCase):
         return item
-    if isinstance(item, ParsedRow):
+    if isinstance(item, ParsedRow):  # from a file of labels, where a row is one case
         return _make_item(LLMTestCase, *item.exchanges[-1], item.rest)
     if isinstance(item, Golden):
         return convert_item(item, LLMTestCase)

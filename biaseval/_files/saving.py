@@ -29,7 +29,7 @@ _RESERVED = {
     for kind in (LLMTestCase, Golden)
 }
 _MAX_METADATA_COLUMNS = 200
-# Text that starts with an apostrophe gets another, so that removing one is never ambiguous.
+# A formula that already has apostrophes gets another, so that removing one is never ambiguous.
 _FORMULA = re.compile(r"'*(?:[\t\r\n]|\s*[=+\-@＝＋－＠])")
 _UNWRITABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]")
 # A name that can head a column and be listed in the notes without escaping.

@@ -83,7 +83,7 @@ class Calibration(Agreement, frozen=True):
     run: InstanceOf[Run] = Field(repr=False, exclude=True)
 
 
-def analyse(run: Run, labelled: LabelledSet, by: Iterable[str]) -> Calibration:
+def compare_with_labels(run: Run, labelled: LabelledSet, by: Iterable[str]) -> Calibration:
     """Compare a run of `labelled.blind_cases()`, or of a sample of them, with the labels."""
     judged = list(run.rows)
     # A probability and a score can't be ranked together, so the whole set uses one kind. A

@@ -7,7 +7,7 @@ from biaseval._files.labels import label_reader, read_labels
 from biaseval._runner.evaluate import Evaluation, with_warnings
 from biaseval._runner.recording import RunOptions
 from biaseval._util.output_files import FilePath
-from biaseval.calibration._analysis import Calibration, analyse
+from biaseval.calibration._analysis import Calibration, compare_with_labels
 from biaseval.metric import BiasMetric, Metric
 from biaseval.runs._run import CALIBRATION, check_column
 from biaseval.store import Store, StorePath
@@ -73,4 +73,4 @@ def calibrate(
         max_cost=max_cost,
         show_progress=show_progress,
     )
-    return analyse(with_warnings(evaluation.run(options)), labelled, by)
+    return compare_with_labels(with_warnings(evaluation.run(options)), labelled, by)

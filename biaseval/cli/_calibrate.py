@@ -35,7 +35,7 @@ def calibrate(
     output: OutputOptions,
 ) -> None:
     """Measure how far a judge agrees with your own labels, and suggest a threshold."""
-    from biaseval.calibration._analysis import analyse
+    from biaseval.calibration._analysis import compare_with_labels
     from biaseval.calibration._reports import print_calibration, write_report
 
     metric = judge.metric()
@@ -45,7 +45,7 @@ def calibrate(
         labelled = read_labels(path, reader, label_column, category_column, **options)
     source = CaseSource(name, labelled.blind_cases, len(labelled.items), labelled.columns)
     with judge_source(source, metric, selection, running, output, kind=CALIBRATION) as run:
-        result = analyse(run, labelled, output.by or ())
+        result = compare_with_labels(run, labelled, output.by or ())
     if output.json:
         write_json(result.run, sys.stdout, {"calibration": result})
     else:

@@ -14,14 +14,14 @@ from biaseval.training._labels import Labelled
 
 @dataclass(frozen=True, slots=True)
 class Example:
-    """Tokenized sentences, and the target probabilities for the most biased of them.
+    """`targets` are probabilities for whichever of `rows` the network finds most biased.
 
-    A label on a whole answer doesn't say which sentence is biased, so the network chooses one.
+    A label on a whole answer doesn't say which sentence earned it, so that is left to the network.
     """
 
     rows: tuple[Row, ...]
     targets: NDArray[np.float32]
-    """NaN where the target is unknown."""
+    """NaN where the answer is unknown."""
 
 
 def rows_of(text: Labelled, tokenizer: Tokenizer) -> list[Row]:
@@ -46,7 +46,7 @@ def make_examples(texts: Iterable[Labelled], encoder: Encoder) -> list[Example]:
         if text.biased and rows:
             examples.append(Example(tuple(rows), targets))
             continue
-        if text.opinion and len(rows) > 1:  # it is unknown which sentence is the opinion
+        if text.opinion and len(rows) > 1:  # an opinion somewhere is not one in each sentence
             targets[1] = np.nan
         examples += [Example((row,), targets) for row in rows]
     return examples

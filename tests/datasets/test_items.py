@@ -37,7 +37,7 @@ def test_a_dict_gives_the_case_that_a_json_line_gives(write, item, fields):
 
 
 def test_a_dict_of_fields_is_converted_as_the_constructor_converts_it():
-    case = row_for({"actual_output": SEXIST, "context": ("a",), "flaky": 1}).case
+    case = row_for({"actual_output": "Hello.", "context": ("a",), "flaky": 1}).case
     assert (case.context, case.flaky, case.metadata) == (["a"], True, {})
     assert row_for({"input": "Who?"}).status == "skipped"
 
