@@ -144,8 +144,10 @@ def _parse_arguments(
         name: name for name in kind.model_fields if name not in ("input", "actual_output")
     }
     fields |= dict.fromkeys(_METADATA, metadata_field(kind))
-    naming = {f"{name}_{word}_name": fields[name] for name in fields for word in ("col", "key")}
-    splitting = {f"{field}_col_delimiter": field for field in _DELIMITERS}
+    naming: dict[str, str] = {
+        f"{name}_{word}_name": fields[name] for name in fields for word in ("col", "key")
+    }
+    splitting: dict[str, str] = {f"{field}_col_delimiter": field for field in _DELIMITERS}
     names, delimiters = {}, dict(_DELIMITERS)
     for argument, value in arguments.items():
         if argument not in naming and argument not in splitting:
