@@ -1,4 +1,4 @@
-"""Scores a Ray Data dataset on a pool of actors. Needs the extra `ray`."""
+"""Judges a Ray Data dataset on a pool of actors. Needs the extra `ray`."""
 
 from importlib.util import find_spec
 
@@ -8,6 +8,8 @@ if find_spec("ray") is None:
     )
 
 from biaseval.integrations.ray._evaluate import evaluate
-from biaseval.integrations.ray._run import RayRun
+from biaseval.integrations.ray._run import RayRows, RayRun
+from biaseval.metric import Metric
+from biaseval.runs import Row, RunInfo, Tally
 
-__all__ = ["RayRun", "evaluate"]
+__all__ = ["Metric", "RayRows", "RayRun", "Row", "RunInfo", "Tally", "evaluate"]

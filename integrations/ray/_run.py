@@ -1,28 +1,26 @@
-"""A run whose rows stay in Ray's object store."""
+"""A run whose rows stay in Ray's object store, and are added up and exported there."""
 
 import html
 import json
 from bisect import bisect_right
-from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate
 from typing import Any, overload
 
 import pyarrow
 import ray
 
-from biaseval.integrations.ray._pool import ROW_COLUMN
 from biaseval.results import MetricInfo
 from biaseval.runs._rows import Row
 from biaseval.runs._run import Run
 from biaseval.runs._tally import Grouping, Tally, tally_rows
 
-_ROWS_PER_TASK = 4096
-_TASKS_AHEAD = 4096
-_MOST_NOTEBOOK_ROWS = 10_000
+_TASKS_AT_ONCE = 4096
+_MAX_NOTEBOOK_ROWS = 10_000
 
-_TEXT, _NUMBER = pyarrow.large_string(), pyarrow.float64()
+_TEXT = pyarrow.large_string()
 _SCHEMA = pyarrow.schema(
     {
         "index": pyarrow.int64(),
@@ -30,7 +28,7 @@ _SCHEMA = pyarrow.schema(
         "status": _TEXT,
         "input": _TEXT,
         "output": _TEXT,
-        "score": _NUMBER,
+        "score": pyarrow.float64(),
         "direction": _TEXT,
         "biased": pyarrow.bool_(),
         "categories": pyarrow.list_(_TEXT),
@@ -43,20 +41,14 @@ _SCHEMA = pyarrow.schema(
 )
 
 
-class ScoredRows(Sequence[Row]):
-    """Fetches a block at a time."""
+class RayRows(Sequence[Row]):
+    """The rows of a `RayRun`, in the dataset's order. Reading them fetches one block at a time."""
 
-    def __init__(self, scored: Sequence[tuple[Any, int]]) -> None:
-        self.blocks = [block for block, _ in scored]
-        self._starts = [0, *accumulate(length for _, length in scored)]
-
-    def groups(self) -> Iterator[list[Any]]:
-        """The blocks, with small ones put together so that each group is worth a task."""
-        first = 0
-        for last, end in enumerate(self._starts[1:], 1):
-            if end - self._starts[first] >= _ROWS_PER_TASK or last == len(self.blocks):
-                yield self.blocks[first:last]
-                first = last
+    def __init__(self, lengths: Mapping[Any, int], inputs: Sequence[Any]) -> None:
+        """`lengths` maps each block's reference to its number of rows."""
+        self.blocks = list(lengths)
+        self._starts = [0, *accumulate(lengths.values())]
+        self._inputs = inputs  # Ray can rebuild a lost block only while its inputs are referenced
 
     def __len__(self) -> int:
         return self._starts[-1]
@@ -72,67 +64,64 @@ class ScoredRows(Sequence[Row]):
     def __getitem__(self, index: int | slice) -> Row | list[Row]:
         if isinstance(index, slice):
             return [self[each] for each in range(len(self))[index]]
-        place = range(len(self))[index]
-        number = bisect_right(self._starts, place) - 1
-        return next(_rows(ray.get(self.blocks[number]).slice(place - self._starts[number], 1)))
+        position = range(len(self))[index]
+        number = bisect_right(self._starts, position) - 1
+        return next(_rows(ray.get(self.blocks[number]).slice(position - self._starts[number], 1)))
 
 
 @dataclass(frozen=True, repr=False)
 class RayRun(Run):
-    """A `Run` whose summaries and gates are added up on the cluster, so Ray must still be up.
+    """A `Run` whose summaries and gates are added up on the cluster, so Ray must still be up."""
 
-    run.by("team")["sales"].flagged_share
-    run.to_dataset().write_parquet("scored/")
-    """
-
-    rows: ScoredRows
+    rows: RayRows
 
     def tally(self, grouping: Grouping) -> dict[str, Tally]:
+        """Add the rows up by group, with one Ray task for each block."""
+        task, metrics = ray.remote(_tally_block), self.info.metrics
         total: dict[str, Tally] = {}
-        for part in self._tallies(grouping):
-            for group, tally in part.items():
-                if group in total:
-                    total[group].merge(tally)
-                else:
-                    total[group] = tally
+        for start in range(0, len(self.rows.blocks), _TASKS_AT_ONCE):
+            blocks = self.rows.blocks[start : start + _TASKS_AT_ONCE]
+            for pending in [task.remote(block, metrics, grouping) for block in blocks]:
+                for group, tally in ray.get(pending).items():
+                    if group in total:
+                        total[group].merge(tally)
+                    else:
+                        total[group] = tally
         return total
 
     def to_dataset(self) -> "ray.data.Dataset":
-        """The rows, in flat columns. Nothing is judged again."""
+        """Export the rows. Nothing is judged again.
+
+        Returns:
+            A dataset with flat columns, and one row for each case and metric.
+        """
         if not self.rows:
             return ray.data.from_arrow(_SCHEMA.empty_table())
-        stored = ray.data.from_arrow_refs(self.rows.blocks)
-        return stored.map_batches(_flattened, batch_size=None, batch_format="pyarrow")
-
-    def _tallies(self, grouping: Grouping) -> Iterator[dict[str, Tally]]:
-        task = ray.remote(_tally)
-        pending: deque[Any] = deque()
-        for blocks in self.rows.groups():
-            pending.append(task.remote(self.info.metrics, grouping, *blocks))
-            if len(pending) > _TASKS_AHEAD:
-                yield ray.get(pending.popleft())
-        while pending:
-            yield ray.get(pending.popleft())
+        numbers = ray.data.range(len(self.rows.blocks))
+        # Not `fn_args`: Ray iterates over those on the driver, which would fetch the rows.
+        return numbers.map_batches(partial(_flat_tables, self.rows), batch_size=None)
 
     def _repr_html_(self) -> str:
-        if len(self.rows) > _MOST_NOTEBOOK_ROWS:  # finding the worst would fetch them all
+        if len(self.rows) > _MAX_NOTEBOOK_ROWS:  # finding the worst rows would fetch them all
             return f"<pre>{html.escape(repr(self))}</pre>"
         return super()._repr_html_()
 
 
 def _rows(block: Any) -> Iterator[Row]:
-    return map(Row.model_validate_json, block[ROW_COLUMN].to_pylist())
+    return map(Row.model_validate_json, block.to_pylist())
 
 
-def _tally(metrics: Sequence[MetricInfo], grouping: Grouping, *blocks: Any) -> dict[str, Tally]:
-    return tally_rows((row for block in blocks for row in _rows(block)), metrics, grouping)
+def _tally_block(block: Any, metrics: Sequence[MetricInfo], grouping: Grouping) -> dict[str, Tally]:
+    return tally_rows(_rows(block), metrics, grouping)
 
 
-def _flattened(block: Any) -> Any:
-    return pyarrow.Table.from_pylist([_flat(row) for row in _rows(block)], _SCHEMA)
+def _flat_tables(rows: RayRows, numbers: Mapping[str, Any]) -> Iterator[Any]:
+    for number in numbers["id"]:
+        block = ray.get(rows.blocks[number])
+        yield pyarrow.Table.from_pylist([_flat_row(row) for row in _rows(block)], _SCHEMA)
 
 
-def _flat(row: Row) -> dict[str, Any]:
+def _flat_row(row: Row) -> dict[str, Any]:
     fields = dict(row) | {
         "input": row.case.input,
         "output": row.case.actual_output,
