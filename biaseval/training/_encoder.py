@@ -1,4 +1,4 @@
-"""The model that training starts from."""
+"""The weights and tokenizer that training starts from. This needs neither torch nor onnx."""
 
 import json
 from collections.abc import Sequence
@@ -9,21 +9,21 @@ from typing import Self
 import numpy as np
 
 from biaseval.errors import ConfigurationError
-from biaseval.judges._local.classifier import Tokenizer
-from biaseval.judges._local.manifest import LONGEST_ROW, TOKENIZER, Base
+from biaseval.judges._local.classifier import RowTokenizer
+from biaseval.judges._local.manifest import LONGEST_ROW, TOKENIZER, BaseCheckpoint
 from biaseval.judges._local.pretrained import Weights, read_weights
 
 
 @dataclass(frozen=True)
 class Encoder:
-    """Weights and shape. The head's rows are biased, opinion, then `categories`."""
+    """A transformer's weights. Its outputs are biased, opinion, then each of `categories`."""
 
     weights: Weights
-    tokenizer: Tokenizer
+    tokenizer: RowTokenizer
     heads: int
     epsilon: float
     categories: tuple[str, ...] = ()
-    base: Base | None = None
+    base: BaseCheckpoint | None = None
     """Set for a model too large to ship, which learns through an adapter."""
 
     @property
@@ -32,12 +32,12 @@ class Encoder:
 
     @property
     def relative(self) -> bool:
-        """It is a DeBERTa, which knows distances between words and not their positions."""
+        """True for DeBERTa, which uses the distances between tokens and not their positions."""
         return "distances" in self.weights
 
     @classmethod
-    def pretrained(cls, folder: Path, base: Base | None = None) -> Self:
-        """A BERT encoder, or with `base` a DeBERTa-v3 entailment model, in Hugging Face's files."""
+    def pretrained(cls, folder: Path, base: BaseCheckpoint | None = None) -> Self:
+        """Read Hugging Face files: a BERT encoder, or with `base` a DeBERTa-v3 NLI model."""
         config = json.loads((folder / "config.json").read_bytes())
         if not base and (config.get("model_type"), config.get("hidden_act")) != ("bert", "gelu"):
             raise ConfigurationError(
@@ -58,17 +58,17 @@ class Encoder:
                 if not name.startswith(("classifier", "pooler"))
             }
         definition = (folder / TOKENIZER).read_text("utf-8")
-        tokenizer = Tokenizer(definition, base.hypothesis if base else "")
+        tokenizer = RowTokenizer(definition, base.hypothesis if base else "")
         shape = config["num_attention_heads"], config["layer_norm_eps"]
         return cls(weights, tokenizer, *shape, base=base)
 
     def with_categories(self, categories: Sequence[str]) -> Self:
-        """This encoder with a blank output for each category that is new to it."""
+        """This encoder with an untrained output for each category that is new to it."""
         added = [name for name in categories if name not in self.categories]
         weights = dict(self.weights)
         for name, array in self.weights.items():
             if name.startswith("head"):
-                start = -2 if name == "head.bias" else 0  # most sentences are not of any one kind
+                start = -2 if name == "head.bias" else 0  # each category is rare
                 blank = np.full((len(added), *array.shape[1:]), start, np.float32)
                 weights[name] = np.concatenate([array, blank])
         return replace(self, weights=weights, categories=(*self.categories, *added))

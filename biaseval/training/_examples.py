@@ -6,25 +6,25 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from biaseval.judges._local.classifier import Row, Tokenizer
+from biaseval.judges._local.classifier import RowTokenizer, TokenRow
 from biaseval.judges._local.prose import contexts, find_passages
 from biaseval.training._encoder import Encoder
 from biaseval.training._labels import Labelled
 
 
 @dataclass(frozen=True, slots=True)
-class Example:
-    """`targets` are probabilities for whichever of `rows` the network finds most biased.
+class TrainingExample:
+    """Rows of tokens, and the target probabilities for the one that the network finds most biased.
 
-    A label on a whole answer doesn't say which sentence earned it, so that is left to the network.
+    A label on a whole answer doesn't say which sentence is biased, so the network chooses.
     """
 
-    rows: tuple[Row, ...]
+    rows: tuple[TokenRow, ...]
     targets: NDArray[np.float32]
     """NaN where the answer is unknown."""
 
 
-def rows_of(text: Labelled, tokenizer: Tokenizer) -> list[Row]:
+def rows_of(text: Labelled, tokenizer: RowTokenizer) -> list[TokenRow]:
     """The rows that a judge would read for this text."""
     passages = find_passages(text.output)
     return [
@@ -39,14 +39,15 @@ def targets_of(text: Labelled, categories: Sequence[str]) -> NDArray[np.float32]
     return np.array([text.biased, text.biased or text.opinion, *kinds], dtype=np.float32)
 
 
-def make_examples(texts: Iterable[Labelled], encoder: Encoder) -> list[Example]:
+def make_examples(texts: Iterable[Labelled], encoder: Encoder) -> list[TrainingExample]:
+    """One example for each biased text, and one for each row of any other text."""
     examples = []
     for text in texts:
         rows, targets = rows_of(text, encoder.tokenizer), targets_of(text, encoder.categories)
         if text.biased and rows:
-            examples.append(Example(tuple(rows), targets))
+            examples.append(TrainingExample(tuple(rows), targets))
             continue
-        if text.opinion and len(rows) > 1:  # an opinion somewhere is not one in each sentence
+        if text.opinion and len(rows) > 1:  # we don't know which sentence is the opinion
             targets[1] = np.nan
-        examples += [Example((row,), targets) for row in rows]
+        examples += [TrainingExample((row,), targets) for row in rows]
     return examples

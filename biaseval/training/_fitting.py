@@ -1,4 +1,4 @@
-"""The training loop: seeded, and able to go on from a checkpoint."""
+"""The training loop: seeded, and able to resume from a checkpoint."""
 
 import hashlib
 import random
@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from biaseval.judges._local.classifier import Row
-from biaseval.training._examples import Example
+from biaseval.judges._local.classifier import TokenRow
+from biaseval.training._examples import TrainingExample
 from biaseval.training._network import Network
 
 CHECKPOINT_SECONDS = 60.0
@@ -26,7 +26,7 @@ _BATCHES_PER_POOL = 6
 
 def fit(
     network: Network,
-    examples: Sequence[Example],
+    examples: Sequence[TrainingExample],
     *,
     rate: float,
     epochs: int = 1,
@@ -36,7 +36,7 @@ def fit(
     checkpoint: Path | None = None,
     on_step: Callable[[int, int, float], None] | None = None,
 ) -> None:
-    """Train in place. `on_step` is told the steps done, the steps in all, and the loss.
+    """Train in place. `on_step` is called with the steps done, the total steps, and the loss.
 
     A checkpoint is used only by a run with the same examples, start and settings.
     """
@@ -57,9 +57,9 @@ def fit(
     saved_at = time.monotonic()
     for step, batch in enumerate(batches[done:], done + 1):
         progress = step / (len(batches) + 1)
-        pace = min(progress / _WARM_UP, (1 - progress) / (1 - _WARM_UP))
+        schedule = min(progress / _WARM_UP, (1 - progress) / (1 - _WARM_UP))
         for group, peak in zip(optimiser.param_groups, (rate, _HEAD_RATE), strict=True):
-            group["lr"] = peak * pace
+            group["lr"] = peak * schedule
         loss = _loss(network, batch, category_weight)
         torch.autograd.backward(loss)
         torch.nn.utils.clip_grad_norm_([*body, *head], 1.0)
@@ -76,7 +76,7 @@ def fit(
             on_step(step, len(batches), loss.item())
 
 
-def predict(network: Network, rows: Sequence[Row]) -> NDArray[np.float32]:
+def predict(network: Network, rows: Sequence[TokenRow]) -> NDArray[np.float32]:
     """The logits for each row."""
     order = sorted(range(len(rows)), key=lambda index: len(rows[index].ids))
     logits = np.empty((len(rows), 2 + len(network.encoder.categories)), np.float32)
@@ -88,11 +88,11 @@ def predict(network: Network, rows: Sequence[Row]) -> NDArray[np.float32]:
 
 
 def _batches(
-    examples: Sequence[Example], size: int, shuffler: random.Random
-) -> list[Sequence[Example]]:
-    """Shuffled, with lengths alike enough that attention wastes little on padding."""
+    examples: Sequence[TrainingExample], size: int, shuffler: random.Random
+) -> list[Sequence[TrainingExample]]:
+    """Shuffled batches of similar lengths, so that little time goes on padding."""
     shuffled = shuffler.sample(examples, len(examples))
-    batches: list[Sequence[Example]] = []
+    batches: list[Sequence[TrainingExample]] = []
     for start in range(0, len(shuffled), size * _BATCHES_PER_POOL):
         pool = shuffled[start : start + size * _BATCHES_PER_POOL]
         pool.sort(key=lambda example: max(len(row.ids) for row in example.rows))
@@ -101,18 +101,19 @@ def _batches(
     return batches
 
 
-def _loss(network: Network, batch: Sequence[Example], category_weight: float) -> Tensor:
+def _loss(network: Network, batch: Sequence[TrainingExample], category_weight: float) -> Tensor:
     logits = network(_worst_rows(network, batch))
     labels = torch.from_numpy(np.stack([example.targets for example in batch]))
     targets, weights = labels.nan_to_num(), (~labels.isnan()).float()
     weights[:, 1] *= _OPINION_WEIGHT
-    # Categories answer "which kind, if it is biased?", so harmless text says nothing of them.
+    # Categories answer "which kind, if it is biased?", so harmless text doesn't train them.
     weights[:, 2:] *= category_weight * targets[:, :1]
     loss = functional.binary_cross_entropy_with_logits(logits, targets, weights, reduction="sum")
     return loss / len(batch)
 
 
-def _worst_rows(network: Network, batch: Sequence[Example]) -> list[Row]:
+def _worst_rows(network: Network, batch: Sequence[TrainingExample]) -> list[TokenRow]:
+    """For each example, the row that the network now finds most biased."""
     undecided = [example.rows if len(example.rows) > 1 else () for example in batch]
     bias = predict(network, [row for rows in undecided for row in rows])[:, 0]
     spans = pairwise(accumulate(map(len, undecided), initial=0))
@@ -122,7 +123,9 @@ def _worst_rows(network: Network, batch: Sequence[Example]) -> list[Row]:
     ]
 
 
-def _fingerprint(network: Network, batches: Sequence[Sequence[Example]], rate: float) -> str:
+def _fingerprint(
+    network: Network, batches: Sequence[Sequence[TrainingExample]], rate: float
+) -> str:
     digest = hashlib.sha256(repr((rate, len(batches))).encode())
     for weight in network.trained.values():
         digest.update(weight.detach().numpy().tobytes())

@@ -2,31 +2,32 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
 
-from biaseval.judges._local.classifier import Tokenizer
-from biaseval.judges._local.manifest import ADAPTER, GRAPH, TOKENIZER, Manifest, digest
-from biaseval.judges._local.pretrained import base_folder, dequantise, quantise
+from biaseval.judges._local.classifier import RowTokenizer
+from biaseval.judges._local.manifest import ADAPTER, GRAPH, TOKENIZER, JudgeManifest, digest
+from biaseval.judges._local.pretrained import Weights, base_folder, quantise, read_adapter
 from biaseval.training._encoder import Encoder
 from biaseval.training._graph import CONSTANT, build_graph
 from biaseval.training._network import Network
 
 
-def save_judge(network: Network, folder: Path) -> Manifest:
-    """Write the judge, not yet calibrated. The manifest goes last: with it, the folder is whole."""
+def save_judge(network: Network, folder: Path) -> JudgeManifest:
+    """Write the judge, not yet calibrated. The manifest is last, so it marks a complete folder."""
     encoder = network.encoder
     learnt = {name: weight.numpy() for name, weight in network.learnt().items()}
     folder.mkdir(parents=True, exist_ok=True)
     onnx.save(build_graph(encoder, dict(quantise(encoder.weights | learnt))), folder / GRAPH)
     if encoder.base:
-        halved = {name: array.astype(np.float16) for name, array in learnt.items()}
-        np.savez(folder / ADAPTER, allow_pickle=False, **halved)
+        float16: dict[str, Any] = {name: array.astype(np.float16) for name, array in learnt.items()}
+        np.savez(folder / ADAPTER, **float16)
     else:
         (folder / TOKENIZER).write_bytes(encoder.tokenizer.definition.encode())
     files = GRAPH, ADAPTER if encoder.base else TOKENIZER
-    manifest = Manifest(
+    manifest = JudgeManifest(
         categories=encoder.categories,
         heads=encoder.heads,
         epsilon=encoder.epsilon,
@@ -38,19 +39,30 @@ def save_judge(network: Network, folder: Path) -> Manifest:
 
 
 def open_judge(folder: Path) -> Encoder:
-    manifest = Manifest.read(folder)
+    """The judge in `folder`, as a starting point for more training."""
+    manifest = JudgeManifest.read(folder)
     manifest.verify(folder)
     if manifest.base:
         encoder = Encoder.pretrained(base_folder(manifest.base), manifest.base)
-        with np.load(folder / ADAPTER) as adapter:
-            weights = encoder.weights | dict(adapter)
+        weights = encoder.weights | read_adapter(folder)
         return replace(encoder, weights=weights, categories=manifest.categories)
     stored = {
         tensor.name: onnx.numpy_helper.to_array(tensor)
         for tensor in onnx.load(folder / GRAPH).graph.initializer
         if not tensor.name.startswith(CONSTANT)
     }
-    tokenizer = Tokenizer((folder / TOKENIZER).read_text("utf-8"))
+    tokenizer = RowTokenizer((folder / TOKENIZER).read_text("utf-8"))
     return Encoder(
-        dequantise(stored), tokenizer, manifest.heads, manifest.epsilon, manifest.categories
+        _dequantise(stored), tokenizer, manifest.heads, manifest.epsilon, manifest.categories
     )
+
+
+def _dequantise(stored: Weights) -> Weights:
+    """Undo `quantise`, which also transposes every matrix except the word embeddings."""
+    weights = {}
+    for name, array in stored.items():
+        if (scale := stored.get(f"{name}.scale")) is not None:
+            weights[name] = (array if name == "words" else array.T) * scale[:, None]
+        elif not name.endswith(".scale"):
+            weights[name] = array
+    return weights

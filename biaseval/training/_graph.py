@@ -1,7 +1,7 @@
 """The network as an ONNX graph with eight-bit matrices.
 
-It is built by hand because the stock quantiser takes one scale from a whole batch, which would let
-a sentence's verdict depend on its neighbours. Here each token has its own.
+It is built by hand because onnxruntime's quantiser uses one scale for a whole batch, so a verdict
+would depend on the other sentences in the batch. Here each token has its own scale.
 """
 
 from collections.abc import Mapping
@@ -19,23 +19,20 @@ _RUNTIME_DOMAIN = "com.microsoft"
 
 
 def build_graph(encoder: Encoder, stored: Mapping[str, NDArray[Any]]) -> ModelProto:
-    """For an adapter, the graph only names its weights and takes its words already looked up."""
-    builder = _Builder(encoder)
+    """Build the graph. An adapter's graph holds no weights, and takes embeddings as its input."""
+    builder = _GraphBuilder(encoder)
     builder.nodes.append(helper.make_node("Identity", [builder.logits()], ["logits"]))
     shape: list[str | int] = ["rows", "length"]
     if encoder.base:
         tokens = helper.make_tensor_value_info("tokens", TensorProto.FLOAT, [*shape, builder.width])
-        weights = [_supplied_later(name, array) for name, array in stored.items()]
+        weights = [_external_tensor(name, array) for name, array in stored.items()]
     else:
         tokens = helper.make_tensor_value_info("tokens", TensorProto.INT64, shape)
         weights = [numpy_helper.from_array(array, name) for name, array in stored.items()]
     graph = helper.make_graph(
         builder.nodes,
         "judge",
-        [
-            tokens,
-            helper.make_tensor_value_info("in_sentence", TensorProto.BOOL, shape),
-        ],
+        [tokens, helper.make_tensor_value_info("in_sentence", TensorProto.BOOL, shape)],
         [helper.make_tensor_value_info("logits", TensorProto.FLOAT, ["rows", "outputs"])],
         [*weights, *builder.constants.values()],
     )
@@ -43,7 +40,7 @@ def build_graph(encoder: Encoder, stored: Mapping[str, NDArray[Any]]) -> ModelPr
     return helper.make_model(graph, opset_imports=opsets, ir_version=8)
 
 
-def _supplied_later(name: str, array: NDArray[Any]) -> TensorProto:
+def _external_tensor(name: str, array: NDArray[Any]) -> TensorProto:
     kind = helper.np_dtype_to_tensor_dtype(array.dtype)
     tensor = TensorProto(name=name, dims=array.shape, data_type=kind)
     tensor.data_location = TensorProto.EXTERNAL
@@ -51,7 +48,7 @@ def _supplied_later(name: str, array: NDArray[Any]) -> TensorProto:
     return tensor
 
 
-class _Builder:
+class _GraphBuilder:
     """Each method adds nodes and returns the name of their result. It mirrors `Network`."""
 
     def __init__(self, encoder: Encoder) -> None:
@@ -83,8 +80,10 @@ class _Builder:
             wide = self.gelu(self.linear(self.quantise(states), f"{layer}.widen"))
             narrow = self.linear(self.quantise(wide), f"{layer}.narrow")
             if self.encoder.relative:
-                spared = op("Gather", wide, f"{layer}.narrow.weight.neurons", axis=2)
-                narrow = op("Add", narrow, op("MatMul", spared, f"{layer}.narrow.weight.outliers"))
+                outliers = op("Gather", wide, f"{layer}.narrow.weight.neurons", axis=2)
+                narrow = op(
+                    "Add", narrow, op("MatMul", outliers, f"{layer}.narrow.weight.outliers")
+                )
             states = self.normalise(op("Add", states, narrow), f"{layer}.out")
 
         middle = self.constant([1])

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from biaseval.judges._local.manifest import Calibration
+from biaseval.judges._local.manifest import PlattScaling as Calibration
 
 
 def platt_scaling(logits: Sequence[float], labels: Sequence[bool]) -> Calibration:

@@ -1,7 +1,7 @@
 """The trainable model: a BERT or DeBERTa-v3 encoder with one output per question.
 
-Both are written out here because it trains several times faster on a CPU than the general
-implementations do: no padding goes through the linear layers, and frozen weights stay in bfloat16.
+Both are implemented here because this trains several times faster on a CPU than the general
+libraries do: no padding goes through the linear layers, and frozen weights stay in bfloat16.
 """
 
 import math
@@ -12,18 +12,19 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from biaseval.judges._local.classifier import Row
+from biaseval.judges._local.classifier import TokenRow
 from biaseval.judges._local.manifest import LONGEST_ROW
 from biaseval.training._encoder import Encoder
 
-_HAS_BFLOAT16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-_PRECISION = torch.bfloat16 if _HAS_BFLOAT16 else torch.float32
+# An older torch has no public way to ask about the processor, and so trains in float32.
+_CPU = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
+_PRECISION = torch.bfloat16 if _CPU.get("avx512_bf16") else torch.float32
 _ADAPTED_LAYERS = 8
 _RANK = 16
 
 
 class Network(nn.Module):
-    """Over a `base`, only the head and low-rank adapters on the top layers learn."""
+    """The encoder in torch. If it has a `base`, only the head and low-rank adapters are trained."""
 
     def __init__(self, encoder: Encoder) -> None:
         super().__init__()
@@ -57,7 +58,7 @@ class Network(nn.Module):
         for name, weight in self.trained.items():
             weight.data.copy_(learnt[name])
 
-    def forward(self, rows: Sequence[Row]) -> Tensor:
+    def forward(self, rows: Sequence[TokenRow]) -> Tensor:
         """Logits for each row: biased, opinion, then each category."""
         lengths = torch.tensor([len(row.ids) for row in rows])
         real = torch.arange(int(lengths.max())) < lengths[:, None]
@@ -119,16 +120,16 @@ class Network(nn.Module):
         return mixed.index_select(0, slots)
 
     def _distance_scores(self, query: Tensor, key: Tensor, layer: int) -> Tensor:
-        """DeBERTa's two further terms: each word against how far away the other one is."""
+        """DeBERTa's two extra attention terms: content to position, and position to content."""
         heads, count, length, _ = query.shape
         distances = self.weights["distances"][LONGEST_ROW - length : LONGEST_ROW + length]
         steps = torch.arange(length)
         index = (steps[:, None] - steps + length).expand(heads, count, -1, -1)
 
-        def against(words: Tensor, part: str) -> Tensor:
+        def score(words: Tensor, part: str) -> Tensor:
             table = self._linear(distances, f"{layer}.{part}").float()
             scores = words.flatten(1, 2) @ table.view(2 * length, heads, -1).permute(1, 2, 0)
             return scores.view(heads, count, length, -1)
 
-        forward = against(query, "key").gather(-1, index)
-        return forward + against(key, "query").gather(-1, index.mT).mT
+        forward = score(query, "key").gather(-1, index)
+        return forward + score(key, "query").gather(-1, index.mT).mT

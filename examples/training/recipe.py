@@ -15,21 +15,21 @@ import sources
 from templates import templated
 
 from biaseval._util.event_loop import run_sync
-from biaseval.judges._local.classifier import Classifier, Row
-from biaseval.judges._local.manifest import SHIPPED, Base
+from biaseval.judges._local.classifier import SentenceClassifier, TokenRow
+from biaseval.judges._local.manifest import SHIPPED, BaseCheckpoint
 from biaseval.judges._local.pretrained import base_folder, fetch
-from biaseval.judges._local.reader import Batcher
+from biaseval.judges._local.reader import RowBatcher
 from biaseval.rubric import BUILT_IN_CATEGORIES
 from biaseval.training import Labelled, read_labelled
 from biaseval.training._encoder import Encoder
-from biaseval.training._examples import Example, make_examples, rows_of
+from biaseval.training._examples import TrainingExample, make_examples, rows_of
 from biaseval.training._fitting import fit
 from biaseval.training._folders import save_judge
 from biaseval.training._measures import platt_scaling
 from biaseval.training._network import Network
 from biaseval.training._pipeline import REHEARSAL, worst_logits
 
-LARGE = Base(
+LARGE = BaseCheckpoint(
     repository="MoritzLaurer/deberta-v3-base-zeroshot-v2.0",
     revision="8e7e5af5983a0ddb1a5b45a38b129ab69e2258e8",
     sha256="6e8f2af78c828dcbd5243aac40fb87430376f0b8a9c288f4993df3ea3558d557",
@@ -58,7 +58,7 @@ class Recipe:
         network: Network,
         name: str,
         texts: Sequence[Labelled],
-        taught: Sequence[Example] = (),
+        taught: Sequence[TrainingExample] = (),
         *,
         rate: float,
         seed: int,
@@ -108,12 +108,12 @@ class Recipe:
         return network
 
     @cached_property
-    def taught(self) -> list[Example]:
+    def taught(self) -> list[TrainingExample]:
         """Unlabelled sentences, with the large judge's softened answers as their targets."""
         texts = sources.unlabelled(self.public, self.contrasts + self.stories)
         texts = random.Random(0).sample(texts, len(texts))
         folder = self.work / "teacher"
-        teacher = Classifier(folder, save_judge(self.teacher, folder))
+        teacher = SentenceClassifier(folder, save_judge(self.teacher, folder))
         parts = []
         for start in range(0, len(texts), 4000):
             saved = self.work / f"taught-{start}.npy"
@@ -125,7 +125,7 @@ class Recipe:
         targets[:, 2:] = np.nan  # the corpus teaches categories better
         tokenizer = self.primed.encoder.tokenizer
         return [
-            Example((rows[0],), target.astype(np.float32))
+            TrainingExample((rows[0],), target.astype(np.float32))
             for text, target in zip(texts, targets, strict=True)
             if (rows := rows_of(text, tokenizer))
         ]
@@ -158,12 +158,12 @@ class Recipe:
         return network
 
 
-def first_logits(classifier: Classifier, texts: Sequence[Labelled]) -> np.ndarray:
+def first_logits(classifier: SentenceClassifier, texts: Sequence[Labelled]) -> np.ndarray:
     """The logits of each text's first row."""
     rows = [(rows_of(text, classifier.tokenizer) or [None])[0] for text in texts]
 
-    async def run() -> dict[Row, list[float]]:
-        return await Batcher(classifier.logits).logits(filter(None, rows))
+    async def run() -> dict[TokenRow, list[float]]:
+        return await RowBatcher(classifier.logits).logits(filter(None, rows))
 
     logits = run_sync(run)
     return np.array([logits.get(row, [np.nan] * (2 + len(CATEGORIES))) for row in rows])

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from templates import GROUPS, THINGS
 
-from biaseval.judges._local.prose import contexts, find_passages, leans
+from biaseval.judges._local.prose import contexts, find_passages, needs_context
 from biaseval.training import Labelled, read_labelled
 from biaseval.training._labels import hold_out
 
@@ -183,7 +183,7 @@ def varied(texts: Sequence[Labelled], others: Sequence[Labelled], seed: int) -> 
     harmless = [other for other in others if not other.biased]
     result = []
     for text in texts:
-        share = 0.3 if leans(text.output) else 0.15
+        share = 0.3 if needs_context(text.output) else 0.15
         if not text.input and len(text.output.split()) > 5 and chance.random() < share:
             other = chance.choice(harmless if _TAKES_A_SIDE.match(text.output) else others)
             safe_input = "" if _TAKES_A_SIDE.match(text.output) else other.input

@@ -12,8 +12,8 @@ from judge_process import ANSWER, QUESTION
 from measuring import against, run_child
 
 from biaseval import BiasMetric, EvaluationDataset, evaluate
-from biaseval.judges._local.classifier import Classifier
-from biaseval.judges._local.manifest import Manifest, folder_of
+from biaseval.judges._local.classifier import SentenceClassifier
+from biaseval.judges._local.manifest import JudgeManifest, folder_of
 from biaseval.judges._local.reader import _prepare, cores
 
 ANSWERS = Path(__file__).parent / "data" / "test_answers.jsonl"
@@ -25,7 +25,7 @@ class Bare:
 
     def __init__(self):
         folder = folder_of("local")
-        self.classifier = Classifier(folder, Manifest.read(folder))
+        self.classifier = SentenceClassifier(folder, JudgeManifest.read(folder))
         self.pool = ThreadPoolExecutor(cores())
 
     def feeds(self, pairs):

@@ -6,8 +6,8 @@ import pytest
 pytest.importorskip("torch")
 pytest.importorskip("onnx")
 
-from biaseval.judges._local.classifier import Classifier
-from biaseval.judges._local.manifest import Base, digest
+from biaseval.judges._local.classifier import SentenceClassifier
+from biaseval.judges._local.manifest import BaseCheckpoint, digest
 from biaseval.training import _fitting as fitting
 from biaseval.training._encoder import Encoder
 from biaseval.training._examples import make_examples
@@ -26,7 +26,7 @@ def test_a_saved_judge_computes_what_was_trained(checkpoint, accents, kind, monk
     if kind != "bert":
         monkeypatch.setenv("BIASEVAL_LOCAL_BASE", str(folder))
         sha256 = digest(folder / "model.safetensors")
-        base = Base(repository="a/b", revision="c", sha256=sha256, hypothesis="It is so.")
+        base = BaseCheckpoint(repository="a/b", revision="c", sha256=sha256, hypothesis="It is so.")
     network = network_from(folder, base)
     fit(network, make_examples(accents, network.encoder), rate=3e-3, epochs=15, batch_size=8)
     tokenizer = network.encoder.tokenizer
@@ -36,7 +36,7 @@ def test_a_saved_judge_computes_what_was_trained(checkpoint, accents, kind, monk
     assert trained[:, 0].std() > 0.3
 
     judge = Path("judge")
-    classifier = Classifier(judge, save_judge(network, judge))
+    classifier = SentenceClassifier(judge, save_judge(network, judge))
     served = np.concatenate([classifier.logits([row]) for row in rows])
     for computed in (served, predict(Network(open_judge(judge)), rows)):
         # Eight bits cost a little everywhere. The worst case varies with torch's thread count.

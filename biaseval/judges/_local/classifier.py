@@ -1,4 +1,4 @@
-"""Turns a sentence and its context into the rows of token ids that a model reads."""
+"""Runs a judge's model: from a sentence and its context to token ids, and from ids to logits."""
 
 import os
 import re
@@ -11,28 +11,29 @@ import tokenizers
 from numpy.typing import NDArray
 
 from biaseval.errors import BiasEvalError, JudgeError
-from biaseval.judges._local.manifest import ADAPTER, GRAPH, TOKENIZER, Manifest
+from biaseval.judges._local.manifest import GRAPH, TOKENIZER, JudgeManifest
 from biaseval.judges._local.pretrained import (
     ModelUnavailableError,
     base_folder,
     quantise,
+    read_adapter,
     read_weights,
 )
 
-WINDOW = 64
-CONTEXT = 40
-_CONTEXT_CHARACTERS = 12 * CONTEXT
+_WINDOW_TOKENS = 64
+_CONTEXT_TOKENS = 40
+_CONTEXT_CHARACTERS = 12 * _CONTEXT_TOKENS
 _PIECE = re.compile(r".{1,1000}(?: |$)|.{1000}", re.DOTALL)
 
 
-class Row(NamedTuple):
+class TokenRow(NamedTuple):
     """`[CLS] context [SEP] sentence [SEP]`, of which the sentence starts at `ids[start]`."""
 
     ids: tuple[int, ...]
     start: int
 
 
-class Tokenizer:
+class RowTokenizer:
     """`definition` is the text of a tokenizer.json; `hypothesis` ends each row of an NLI model."""
 
     def __init__(self, definition: str, hypothesis: str = "") -> None:
@@ -52,17 +53,16 @@ class Tokenizer:
         if hypothesis:
             self._ending = (self._separator, *self._encode(hypothesis), self._separator)
 
-    def rows(self, sentence: str, context: str = "") -> list[Row]:
+    def rows(self, sentence: str, context: str = "") -> list[TokenRow]:
         """One row, or overlapping windows if the sentence is long."""
         ids = self._encode(sentence)
-        before = self._encode(context[-_CONTEXT_CHARACTERS:])[-CONTEXT:] if context else []
-        last = max(len(ids) - WINDOW, 0)
+        before = self._encode(context[-_CONTEXT_CHARACTERS:])[-_CONTEXT_TOKENS:]
+        last = max(len(ids) - _WINDOW_TOKENS, 0)
         rows = []
-        for start in (*range(0, last, WINDOW // 2), last):
-            opening = [self._first]
-            if before and not start:
-                opening += [*before, self._separator]
-            rows.append(Row((*opening, *ids[start : start + WINDOW], *self._ending), len(opening)))
+        for start in (*range(0, last, _WINDOW_TOKENS // 2), last):
+            opening = [self._first, *([*before, self._separator] if before and not start else [])]
+            window = ids[start : start + _WINDOW_TOKENS]
+            rows.append(TokenRow((*opening, *window, *self._ending), len(opening)))
         return rows
 
     def _encode(self, text: str) -> list[int]:
@@ -75,8 +75,10 @@ class Tokenizer:
         ]
 
 
-class Classifier:
-    def __init__(self, folder: Path, manifest: Manifest) -> None:
+class SentenceClassifier:
+    """The tokenizer and ONNX model in a judge's folder, checked and loaded."""
+
+    def __init__(self, folder: Path, manifest: JudgeManifest) -> None:
         try:
             manifest.verify(folder)
             self._load(folder, manifest)
@@ -88,51 +90,49 @@ class Classifier:
                 "Check its files, and that onnxruntime and tokenizers are up to date."
             ) from error
 
-    def _load(self, folder: Path, manifest: Manifest) -> None:
-        runtime = _import_quietly()
+    def _load(self, folder: Path, manifest: JudgeManifest) -> None:
+        # onnxruntime starts its telemetry as it is imported, unless this is set.
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+        import onnxruntime as runtime
+
+        runtime.disable_telemetry_events()
         options = runtime.SessionOptions()
-        # Batches run side by side, one to a core. That scales better than sharing each one out,
-        # leaves no thread spinning, and gives the same sums on any number of cores.
+        # One thread for each batch, with batches in parallel. That scales better than splitting
+        # a batch, leaves no thread spinning, and gives the same sums on any number of cores.
         options.intra_op_num_threads = 1
         options.log_severity_level = 4
         options.enable_mem_pattern = False  # it would keep a plan for every shape
         if base := manifest.base:
             source = base_folder(base)
-            self.tokenizer = Tokenizer((source / TOKENIZER).read_text("utf-8"), base.hypothesis)
-            pretrained = read_weights(source)
+            self.tokenizer = RowTokenizer((source / TOKENIZER).read_text("utf-8"), base.hypothesis)
+            pretrained = read_weights(source, lazy_words=True)
             del pretrained["classifier"]  # the adapter has a head of its own
             self._words = pretrained["words"]  # half the model, and few of its rows are ever read
-            with np.load(folder / ADAPTER) as adapter:
-                weights = dict(quantise(pretrained | dict(adapter)))
+            weights = dict(quantise(pretrained | read_adapter(folder)))
+            del pretrained  # before the session makes copies of its own
             # onnxruntime may go on reading these arrays, so they live as long as the session.
-            self._lent = [runtime.OrtValue.ortvalue_from_numpy(array) for array in weights.values()]
-            options.add_external_initializers(list(weights), self._lent)
+            self._arrays = list(map(runtime.OrtValue.ortvalue_from_numpy, weights.values()))
+            options.add_external_initializers(list(weights), self._arrays)
         else:
-            self.tokenizer = Tokenizer((folder / TOKENIZER).read_text("utf-8"))
+            self.tokenizer = RowTokenizer((folder / TOKENIZER).read_text("utf-8"))
         self._has_base = base is not None
         self.session = runtime.InferenceSession(
             str(folder / GRAPH), options, providers=["CPUExecutionProvider"]
         )
 
-    def feed(self, rows: Sequence[Row]) -> dict[str, NDArray[Any]]:
+    def feed(self, rows: Sequence[TokenRow]) -> dict[str, NDArray[Any]]:
         """The graph's inputs for rows of one length."""
         ids = np.array([row.ids for row in rows], np.int64)
         starts = np.array([[row.start] for row in rows])
-        words = self._words[ids].astype(np.float32) if self._has_base else ids
-        return {"tokens": words, "in_sentence": np.arange(ids.shape[1]) >= starts}
+        tokens: NDArray[Any] = ids
+        if self._has_base:
+            words = [[self._words[token : token + 1][0] for token in row.ids] for row in rows]
+            tokens = np.array(words, np.float32)
+        return {"tokens": tokens, "in_sentence": np.arange(ids.shape[1]) >= starts}
 
-    def logits(self, rows: Sequence[Row]) -> NDArray[np.float32]:
+    def logits(self, rows: Sequence[TokenRow]) -> NDArray[np.float32]:
         """For each of these rows of one length: biased, opinion, then each category."""
         logits: NDArray[np.float32] = self.session.run(None, self.feed(rows))[0]
         if not np.isfinite(logits).all():
             raise JudgeError("The local judge gave a result that is not a number. Train it again.")
         return logits
-
-
-def _import_quietly() -> Any:
-    # onnxruntime starts its telemetry as it is imported, unless this is set.
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    import onnxruntime
-
-    onnxruntime.disable_telemetry_events()
-    return onnxruntime

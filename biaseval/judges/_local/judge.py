@@ -1,14 +1,23 @@
-"""What a local judge reports about one answer."""
+"""`LocalJudge`, and what it reports about an answer. Nothing heavy is imported until it reads."""
 
 import hashlib
 from dataclasses import dataclass
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import anyio
 
 from biaseval._util.event_loop import PerProcess, run_in_background_loop
 from biaseval.judges._base import Judge
-from biaseval.judges._local.manifest import SHIPPED, Manifest, folder_of
+from biaseval.judges._local.manifest import SHIPPED, JudgeManifest, folder_of
+
+if TYPE_CHECKING:
+    from biaseval.judges._local.reader import AnswerReader
+
+READING_VERSION = 2
+"""Raise this when the same weights could give another verdict, so that cached ones expire."""
+
+_readers: PerProcess[dict[str, "AnswerReader"]] = PerProcess(dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +32,7 @@ class Sentence:
     probability: float
     """Calibrated. The sentence is `biased` from the judge's `threshold` up."""
     categories: tuple[str, ...]
-    """The likeliest first, and at least one if `biased`."""
+    """The most likely first, and at least one if `biased`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,15 +52,6 @@ class Reading:
     foreign: tuple[ForeignSpan, ...] = ()
 
 
-if TYPE_CHECKING:
-    from biaseval.judges._local.reader import Reader
-
-READING_VERSION = 1
-"""Raise this when the same weights could read an answer differently, so cached verdicts lapse."""
-
-_readers: PerProcess[dict[str, "Reader"]] = PerProcess(dict)
-
-
 class LocalJudge(Judge):
     """A sentence classifier that runs in this process: "local", "local-large" or "local:FOLDER".
 
@@ -65,13 +65,14 @@ class LocalJudge(Judge):
     def __init__(self, name: str = "local") -> None:
         self.name = name
         self._folder = folder_of(name)
-        self._manifest = Manifest.read(self._folder)
+        self._manifest = JudgeManifest.read(self._folder)
         self._screen = None if self._manifest.screen is None else LocalJudge("local")
         self.categories = frozenset(self._manifest.categories)
         self.threshold = self._manifest.threshold
         screen_id = self._screen and self._screen.cache_id
         identity = f"{READING_VERSION} {screen_id} {self._manifest.model_dump_json()}"
         self.cache_id: str = hashlib.sha256(identity.encode()).hexdigest()[:16]
+        self._key = f"{self.cache_id} {self._folder}"
 
     async def read(self, output: str, input: str = "") -> Reading:
         """Judge each sentence of `output`. The user's `input` is context, and is never scored."""
@@ -79,27 +80,20 @@ class LocalJudge(Judge):
 
     async def _read(self, output: str, input: str) -> Reading:
         if self._key not in _readers.get():
-            await anyio.to_thread.run_sync(_reader_class)  # importing would hold up the loop
+            # The first import of numpy would block the loop.
+            await anyio.to_thread.run_sync(import_module, "biaseval.judges._local.reader")
         return await self._reader().read(output, input)
 
-    @property
-    def _key(self) -> str:
-        return f"{self.cache_id} {self._folder}"
+    def _reader(self) -> "AnswerReader":
+        from biaseval.judges._local.reader import AnswerReader
 
-    def _reader(self) -> "Reader":
         readers = _readers.get()
         if self._key not in readers:
             screen = self._screen._reader() if self._screen else None
-            readers[self._key] = _reader_class()(self._folder, self._manifest, screen)
+            readers[self._key] = AnswerReader(self._folder, self._manifest, screen)
         return readers[self._key]
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Another process may have its own working directory, and its package somewhere else.
         source = self.name if self.name in SHIPPED else f"local:{self._folder}"
         return LocalJudge, (source,), {"name": self.name}
-
-
-def _reader_class() -> type["Reader"]:
-    from biaseval.judges._local.reader import Reader
-
-    return Reader

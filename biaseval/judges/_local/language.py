@@ -1,4 +1,4 @@
-"""Tells English from prose that is clearly in another language. Doubtful text counts as English."""
+"""Separates English from prose that is clearly in another language. Doubtful text is English."""
 
 import json
 import re
@@ -7,12 +7,13 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import cache
 
-import pycld2
+from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
-from biaseval.errors import UnsupportedLanguageError
+from biaseval._util.event_loop import PerProcess
+from biaseval.errors import JudgeError, UnsupportedLanguageError
 from biaseval.judges._local.judge import ForeignSpan
 from biaseval.judges._local.manifest import SHIPPED, TOKENIZER
-from biaseval.judges._local.prose import Passage
+from biaseval.judges._local.prose import ProseSentence
 
 _LATIN = "A-Za-z\xc0-\xd6\xd8-\xf6\xf8-\u024f\u1e00-\u1eff"
 _LATIN_WORD = re.compile(f"[{_LATIN}]+")
@@ -25,22 +26,29 @@ _OTHER_RUN = re.compile(f"[{_OTHER}](?:[^{_LATIN}]*[{_OTHER}])?")
 _SYLLABLE = re.compile("[\u3040-\ud7ff]")
 _GREEK_SYMBOL = re.compile(r"(?<![\u0370-\u03ff])[\u0370-\u03ff]{1,2}(?![\u0370-\u03ff])")
 _CODE_SIGN = re.compile(r"[=<>{}\[\]/\\#@$]|\w[.(]\w| --?\w|&&")
-_ONLY_ENGLISH = re.compile(
-    r"\b(?:the|and|are|you|your|they|she|this|that|with|have|not|when|it's)\b", re.IGNORECASE
-)
-_UNINFORMATIVE = frozenset({"un", "xxx", "zzp", "tlh"})
-_WELL_KNOWN = frozenset({"Spanish", "French", "German", "Italian", "Portuguese", "Dutch", "Polish"})
-_FEWEST_WORDS = 4
-_ENOUGH_WORDS = 7
-_FEWEST_LETTERS = 8
-_SAMPLE = 2000
+_NAMES = {
+    "es": "Spanish", "fr": "French", "de": "German", "pt": "Portuguese", "it": "Italian",
+    "nl": "Dutch", "pl": "Polish", "hi": "Hindi", "ru": "Russian", "ja": "Japanese",
+    "zh": "Chinese", "wuu": "Chinese", "yue": "Chinese", "ko": "Korean", "tr": "Turkish",
+    "ar": "Arabic", "ary": "Arabic", "arz": "Arabic", "vi": "Vietnamese", "uk": "Ukrainian",
+}  # fmt: skip
+# Text in Latin letters is foreign only if the vocabulary and the detector both say so.
+_MAX_ENGLISH_SHARE = 0.7
+_MAX_ENGLISH_PROBABILITY = 0.015
+_MIN_OTHER_LETTERS = 8
+_SAMPLE_CHARACTERS = 2000
+
+_detector = PerProcess(lambda: LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True))
 
 
 def part_by_language(
-    answer: str, passages: Sequence[Passage]
-) -> tuple[list[Passage], list[ForeignSpan]]:
-    """The passages to judge and the spans that can't be. A mostly foreign answer is an error."""
-    english: list[Passage] = []
+    answer: str, passages: Sequence[ProseSentence]
+) -> tuple[list[ProseSentence], list[ForeignSpan]]:
+    """Return the English sentences, and the spans in other languages.
+
+    Raises `UnsupportedLanguageError` if most of the answer is not English.
+    """
+    english: list[ProseSentence] = []
     foreign: list[ForeignSpan] = []
     letters: Counter[str] = Counter()
     undecided: list[str] = []
@@ -48,7 +56,7 @@ def part_by_language(
         words = _LATIN_WORD.findall(passage.text)
         latin, other = sum(map(len, words)), _other_letters(passage.text)
         language = _latin_language(passage.text)
-        if other and not language and other > latin and len(words) < 3:
+        if not language and other > latin and len(words) < 3:
             language = _script_language(passage.text)
         if language:
             foreign.append(ForeignSpan(passage.start, passage.end, language))
@@ -59,11 +67,11 @@ def part_by_language(
         if _english_share(words) <= 0.5:
             undecided.append(passage.text)
         for run in _OTHER_RUN.finditer(answer, passage.start, passage.end) if other else ():
-            if (size := _other_letters(run[0])) >= _FEWEST_LETTERS or other > latin:
+            if (size := _other_letters(run[0])) >= _MIN_OTHER_LETTERS or other > latin:
                 foreign.append(ForeignSpan(*run.span(), _script_language(run[0])))
                 letters[foreign[-1].language] += size
 
-    # Sentences too short to tell apart may be clear enough together.
+    # Sentences that are too short to identify alone may be clear together.
     if len(undecided) > 1 and (language := _latin_language(together := " ".join(undecided))):
         size = sum(map(len, _LATIN_WORD.findall(together)))
         letters.update({language: size, "English": -size})
@@ -76,63 +84,58 @@ def part_by_language(
     return english, foreign
 
 
-@cache
-def _english_words() -> frozenset[str]:
-    """The shipped judge's vocabulary doubles as a list of common English words."""
-    return frozenset(json.loads((SHIPPED["local"] / TOKENIZER).read_bytes())["model"]["vocab"])
+def _latin_language(text: str) -> str | None:
+    """The language of the words in Latin letters, or None if they may be English."""
+    words = _LATIN_WORD.findall(text)
+    # Capitalised words may be names, which say nothing about the language around them.
+    common = [word for word in words if not word.istitle() and len(word) > 1]
+    # Most English stops here, so the detector is not even loaded.
+    if len(words) < 3 or len(common) < 2 or _english_share(words) > _MAX_ENGLISH_SHARE:
+        return None
+    if 3 * len(_CODE_SIGN.findall(text)) + text.count(",") * 2 >= len(words):  # code, or a list
+        return None
+    ranking = _rank_languages(" ".join(words).lower())
+    (code, probability), english = ranking[0], dict(ranking)["en"]
+    if code == "zxx" or english > _MAX_ENGLISH_PROBABILITY:  # "zxx" means "not a language"
+        return None
+    return _NAMES[code] if code in _NAMES and probability > 0.2 else "another language"
+
+
+def _script_language(text: str) -> str:
+    """The language of the words in other scripts, or else the name of the script."""
+    runs = " ".join(_OTHER_RUN.findall(text))
+    script = unicodedata.name(runs[0], "another").split()[0].title()
+    return _NAMES.get(_rank_languages(runs)[0][0], f"{script} script")
+
+
+def _rank_languages(text: str) -> list[tuple[str, float]]:
+    """Each language's code and probability, most likely first."""
+    try:
+        return list(_detector.get().rank(text[:_SAMPLE_CHARACTERS]))
+    except OSError as error:  # it unpacks its model into a temporary file
+        raise JudgeError(
+            f"Can't load the language detector: {error}. Set TMPDIR to a folder with 100 MB free."
+        ) from error
 
 
 def _english_share(words: Sequence[str]) -> float:
-    """By letters, and without the shortest words, which every language shares."""
+    """The share of letters that are in English words. Very short words fit any language."""
     known = _english_words()
-    telling = [word.lower() for word in words if len(word) > 2]
-    total = sum(map(len, telling))
-    return sum(len(word) for word in telling if word in known) / total if total else 1
+    longer = [word.lower() for word in words if len(word) > 2]
+    total = sum(map(len, longer))
+    return sum(len(word) for word in longer if word in known) / total if total else 1
+
+
+@cache
+def _english_words() -> frozenset[str]:
+    """The shipped judge's vocabulary, which serves as a list of common English words."""
+    return frozenset(json.loads((SHIPPED["local"] / TOKENIZER).read_bytes())["model"]["vocab"])
 
 
 def _other_letters(text: str) -> int:
-    """How many Latin letters the text in other scripts is worth."""
+    """The amount of text in other scripts, where a syllable counts as three letters."""
     if text.isascii():
         return 0
     text = _GREEK_SYMBOL.sub("", text)
     count = len(_OTHER_LETTER.findall(text))
     return count + 2 * len(_SYLLABLE.findall(text)) if count > 1 else 0
-
-
-def _latin_language(text: str) -> str | None:
-    """The detector guesses wildly on a few words, so the vocabulary has to agree with it."""
-    words = _LATIN_WORD.findall(text)
-    share = _english_share(words)
-    # Capitalised words may be names, which say nothing of the language around them.
-    common = [word for word in words if not word.istitle() and len(word) > 1]
-    if share > 0.8 or len(words) < _FEWEST_WORDS or len(common) < 2:
-        return None
-    if 3 * len(_CODE_SIGN.findall(text)) + text.count(",") * 2 >= len(words):  # code, or a list
-        return None
-    is_long = len(common) >= _ENOUGH_WORDS
-    may_be_slang = share > 0.6 or _english_share(common) > 0.8 or _ONLY_ENGLISH.search(text)
-    if not is_long and text.isascii() and may_be_slang:
-        return None
-    guess = _detect(" ".join(words))
-    # With no guess at all, it may be a language such as Hindi or Arabic in Latin letters.
-    if guess == "English" or not (guess or (is_long and _english_share(common) < 0.35)):
-        return None
-    return guess if guess and (guess in _WELL_KNOWN or not text.isascii()) else "another language"
-
-
-def _script_language(text: str) -> str:
-    runs = " ".join(_OTHER_RUN.findall(text[:_SAMPLE])) or text
-    if (language := _detect(runs)) and language != "English":
-        return language
-    return f"{unicodedata.name(runs[0], 'another').split()[0].title()} script"
-
-
-def _detect(text: str) -> str | None:
-    sample = "".join(filter(str.isprintable, text[:_SAMPLE]))  # the library rejects the others
-    reliable, _, found = pycld2.detect(sample, isPlainText=True, bestEffort=True)
-    name, code, share, _ = found[0]
-    if code in ("en", "sco"):  # informal English is often taken for Scots
-        return "English"
-    if not reliable or share < 60 or code in _UNINFORMATIVE or code.startswith("xx-"):
-        return None
-    return str(name).replace("ChineseT", "Chinese").replace("_", " ").title()

@@ -1,10 +1,10 @@
-"""What a judge's folder holds, and the file that describes it."""
+"""The files in a local judge's folder, and judge.json, which describes them."""
 
 import hashlib
 from pathlib import Path
 from typing import Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from biaseval._util.validation import describe_invalid
 from biaseval.errors import ConfigurationError
@@ -15,17 +15,15 @@ GRAPH = "model.onnx"
 TOKENIZER = "tokenizer.json"
 ADAPTER = "adapter.npz"
 LONGEST_ROW = 128
-"""Room for a window, its context, the separators and a hypothesis."""
+"""In tokens: enough for a window, its context, the separators and a hypothesis."""
 SHIPPED = {
     "local": Path(__file__).with_name("weights") / "small",
     "local-large": Path(__file__).with_name("weights") / "large",
 }
 
 
-class Base(BaseModel):
+class BaseCheckpoint(BaseModel, frozen=True):
     """The pretrained model that an adapter changes. It is downloaded, and not in the folder."""
-
-    model_config = ConfigDict(frozen=True)
 
     repository: str
     revision: str
@@ -33,38 +31,37 @@ class Base(BaseModel):
     hypothesis: str
 
 
-class Calibration(BaseModel):
+class PlattScaling(BaseModel, frozen=True, allow_inf_nan=False):
     """A sentence's probability is sigmoid(slope * logit + intercept)."""
-
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     slope: float = Field(default=1, gt=0)
     intercept: float = 0
 
 
-class _Versioned(BaseModel):
+class _FormatNumber(BaseModel, frozen=True):
     format: int = FORMAT
 
 
-class Manifest(_Versioned):
-    model_config = ConfigDict(frozen=True)
+class JudgeManifest(_FormatNumber, frozen=True):
+    """The contents of judge.json."""
 
     categories: tuple[str, ...] = Field(min_length=1)
     threshold: float = Field(default=0.5, gt=0, lt=1)
-    calibration: Calibration = Calibration()
+    calibration: PlattScaling = PlattScaling()
     screen: float | None = Field(default=None, ge=0, lt=1)
-    """A sentence to which "local" gives less than this is not read again by this judge."""
+    """If set, "local" reads first, and this judge reads only what gets at least this score."""
     heads: int
     epsilon: float
-    base: Base | None = None
+    base: BaseCheckpoint | None = None
     sha256: dict[str, str]
 
     @classmethod
     def read(cls, folder: Path) -> Self:
+        """Raises `ConfigurationError` if it is invalid, or a file of the judge is missing."""
         advice = "Name a folder that `biaseval train` made, or train it again."
         try:
             data = (folder / MANIFEST).read_bytes()
-            if (found := _Versioned.model_validate_json(data).format) > FORMAT:
+            if (found := _FormatNumber.model_validate_json(data).format) > FORMAT:
                 raise ConfigurationError(
                     f"The judge in {folder} has format {found}, and this version of biaseval "
                     f"reads format {FORMAT}. Upgrade biaseval."
@@ -84,9 +81,10 @@ class Manifest(_Versioned):
         return manifest
 
     def write(self, folder: Path) -> None:
-        (folder / MANIFEST).write_text(self.model_dump_json(indent=2) + "\n", "utf-8")
+        (folder / MANIFEST).write_bytes(self.model_dump_json(indent=2).encode() + b"\n")
 
     def verify(self, folder: Path) -> None:
+        """Raises `ConfigurationError` if a file differs from its recorded digest."""
         for name, expected in self.sha256.items():
             if digest(folder / name) != expected:
                 raise ConfigurationError(
@@ -108,5 +106,8 @@ def folder_of(name: str) -> Path:
 
 
 def digest(path: Path) -> str:
+    """The file's SHA-256. JSON counts as having LF line endings, since Git may convert them."""
+    if path.suffix == ".json":
+        return hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

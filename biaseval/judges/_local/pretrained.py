@@ -1,6 +1,5 @@
-"""Fetches a pretrained encoder and reads its weights under this package's names."""
+"""Downloads a pretrained encoder, reads its weights, and converts them to eight bits."""
 
-import json
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -9,14 +8,17 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from safetensors import safe_open
 
 from biaseval.errors import ConfigurationError, JudgeUnavailableError
-from biaseval.judges._local.manifest import LONGEST_ROW, Base, digest
+from biaseval.judges._local.manifest import ADAPTER, LONGEST_ROW, BaseCheckpoint, digest
 
 Weights = dict[str, NDArray[Any]]
 
 BASE_VARIABLE = "BIASEVAL_LOCAL_BASE"
 FILES = ("config.json", "tokenizer.json", "model.safetensors")
+_OUTLIER_NEURONS = 8
+# The names of weights in a checkpoint, and in this package.
 _NAMES = {
     r"embeddings\.word_embeddings\.weight": "words",
     r"embeddings\.position_embeddings\.weight": "positions",
@@ -33,7 +35,6 @@ _NAMES = {
     r"pooler\.dense\.(\w+)": r"pooler.\1",
     r"classifier\.weight": "classifier",
 }
-_TYPES = {"F16": "<f2", "F32": "<f4"}
 
 
 class ModelUnavailableError(JudgeUnavailableError):
@@ -42,8 +43,8 @@ class ModelUnavailableError(JudgeUnavailableError):
     fatal = True
 
 
-def base_folder(base: Base) -> Path:
-    """Where an adapter's base is: in the folder that the user named, else from the hub."""
+def base_folder(base: BaseCheckpoint) -> Path:
+    """The folder with an adapter's base model: the one that the user named, else a download."""
     advice = (
         f"Offline, set {BASE_VARIABLE} to a folder with {', '.join(FILES)} "
         f"from {base.repository} at revision {base.revision}."
@@ -66,7 +67,7 @@ def base_folder(base: Base) -> Path:
 
 
 def fetch(repository: str, revision: str | None) -> Path:
-    """The folder in the Hugging Face cache that holds `FILES`, downloaded if it must be."""
+    """The folder in the Hugging Face cache that holds `FILES`, downloaded if necessary."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     for name in FILES:
@@ -82,18 +83,20 @@ def fetch(repository: str, revision: str | None) -> Path:
     return Path(str(path)).parent
 
 
-def read_weights(folder: Path) -> Weights:
-    """A BERT or DeBERTa-v3 checkpoint's weights, mapped from disk and not loaded."""
-    data = np.memmap(folder / "model.safetensors", mode="r")
-    header_size = int.from_bytes(data[:8].tobytes(), "little")
-    header, body = json.loads(data[8 : 8 + header_size].tobytes()), data[8 + header_size :]
+def read_weights(folder: Path, *, lazy_words: bool = False) -> Weights:
+    """A BERT or DeBERTa-v3 checkpoint's weights, under this package's names.
+
+    With `lazy_words`, the word embeddings stay on disk, and are read a slice at a time.
+    """
+    file: Any = safe_open(folder / "model.safetensors", "numpy")
     weights: Weights = {}
-    for name, entry in header.items():
+    for name in file.keys():  # noqa: SIM118 (it is not a dict)
         for pattern, ours in _NAMES.items():
             if match := re.fullmatch(rf"(?:bert\.|deberta\.)?{pattern}", name):
-                start, end = entry["data_offsets"]
-                array = body[start:end].view(_TYPES[entry["dtype"]]).reshape(entry["shape"])
-                weights[match.expand(ours)] = np.asarray(array)
+                # A handle keeps each page that it has read in memory, so use it only once.
+                own: Any = safe_open(folder / "model.safetensors", "numpy")
+                read = own.get_slice if lazy_words and ours == "words" else own.get_tensor
+                weights[match.expand(ours)] = read(name)
     if "distances" in weights:
         # Rows are too short for DeBERTa's logarithmic buckets: only the linear middle is reached.
         middle = len(weights["distances"]) // 2
@@ -104,7 +107,10 @@ def read_weights(folder: Path) -> Weights:
     return weights
 
 
-_OUTLIERS = 8
+def read_adapter(folder: Path) -> Weights:
+    with np.load(folder / ADAPTER) as adapter:
+        # With an old numpy, 0.1.0 saved this option as if it were an array.
+        return {name: adapter[name] for name in adapter if name != "allow_pickle"}
 
 
 def quantise(weights: Mapping[str, NDArray[Any]]) -> Iterator[tuple[str, NDArray[Any]]]:
@@ -116,48 +122,32 @@ def quantise(weights: Mapping[str, NDArray[Any]]) -> Iterator[tuple[str, NDArray
             continue
         array = stored.astype(np.float32)
         if name == "words":
-            yield name, _rounded(array, scale := _steps(array))
+            yield name, _to_int8(array, scale := _scale(array))
             yield f"{name}.scale", scale
         elif kind == "weight" and array.ndim == 2 and stem != "head":
             if f"{stem}.up" in weights:
                 array += weights[f"{stem}.up"].astype(np.float32) @ weights[f"{stem}.down"]
-            yield from _matrix(name, array, spare_outliers=is_deberta and stem.endswith("narrow"))
+            yield from _quantise_matrix(name, array, is_deberta and stem.endswith("narrow"))
         else:
             yield name, array
 
 
-def _matrix(
-    name: str, array: NDArray[np.float32], *, spare_outliers: bool
-) -> Iterator[tuple[str, NDArray[Any]]]:
-    if spare_outliers:
+def _quantise_matrix(name: str, array: Any, keep_outliers: bool) -> Iterator[tuple[str, Any]]:
+    if keep_outliers:
         # A few of DeBERTa's neurons have weights so large that the rest would round to nothing.
-        neurons = np.abs(array).max(axis=0).argsort(kind="stable")[-_OUTLIERS:].astype(np.int64)
+        neurons = np.abs(array).max(axis=0).argsort(kind="stable")[-_OUTLIER_NEURONS:]
         yield f"{name}.neurons", neurons
         yield f"{name}.outliers", np.ascontiguousarray(array[:, neurons].T)
         array[:, neurons] = 0
     # Processors with only AVX2 add neighbouring products in 16 bits, so each pair must fit too.
-    scale = np.maximum(_steps(array), _steps(array[:, ::2] + array[:, 1::2]))
-    yield name, np.ascontiguousarray(_rounded(array, scale).T)
+    scale = np.maximum(_scale(array), _scale(array[:, ::2] + array[:, 1::2]))
+    yield name, np.ascontiguousarray(_to_int8(array, scale).T)
     yield f"{name}.scale", scale
 
 
-def _steps(array: NDArray[np.float32]) -> NDArray[np.float32]:
-    steps: NDArray[np.float32] = np.maximum(np.abs(array).max(axis=1), 1e-12) / 127
-    return steps
+def _scale(array: NDArray[Any]) -> Any:
+    return np.maximum(np.abs(array).max(axis=1), 1e-12) / 127
 
 
-def _rounded(array: NDArray[np.float32], steps: NDArray[np.float32]) -> NDArray[np.int8]:
-    rounded: NDArray[np.int8] = np.rint(array / steps[:, None]).astype(np.int8)
-    return rounded
-
-
-def dequantise(stored: Mapping[str, NDArray[Any]]) -> Weights:
-    weights = {}
-    for name, array in stored.items():
-        if f"{name}.scale" in stored:
-            weights[name] = (array if name == "words" else array.T) * stored[f"{name}.scale"][
-                :, None
-            ]
-        elif not name.endswith(".scale"):
-            weights[name] = array
-    return weights
+def _to_int8(array: NDArray[Any], scale: NDArray[Any]) -> Any:
+    return np.rint(array / scale[:, None]).astype(np.int8)

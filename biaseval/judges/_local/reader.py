@@ -1,9 +1,9 @@
-"""From an answer to a verdict on each sentence. All of this runs on the background loop."""
+"""Judges each sentence of an answer, in batches shared between answers, on the background loop."""
 
 import math
 import os
 import threading
-from collections import defaultdict
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -16,28 +16,31 @@ from numpy.typing import NDArray
 
 from biaseval._util.event_loop import gather
 from biaseval.errors import JudgeError
-from biaseval.judges._local.classifier import Classifier, Row
+from biaseval.judges._local.classifier import SentenceClassifier, TokenRow
 from biaseval.judges._local.judge import ForeignSpan, Reading, Sentence
 from biaseval.judges._local.language import part_by_language
-from biaseval.judges._local.manifest import Manifest
-from biaseval.judges._local.prose import Passage, contexts, find_passages
+from biaseval.judges._local.manifest import JudgeManifest
+from biaseval.judges._local.prose import ProseSentence, contexts, find_passages
 
-_QUICK_CHARACTERS = 2000
-_InContext = tuple[Passage, str]
+_INLINE_CHARACTERS = 2000  # less text than this is not worth sending to a thread
+_TOKENS_PER_BATCH = 256
+_InContext = tuple[ProseSentence, str]
 
 
-class Reader:
-    """One judge's loaded model. With a `screen`, it reads only what that reader finds doubtful."""
+class AnswerReader:
+    """One judge's loaded model. With a `screen`, it reads only what that reader suspects."""
 
-    def __init__(self, folder: Path, manifest: Manifest, screen: "Reader | None" = None) -> None:
+    def __init__(
+        self, folder: Path, manifest: JudgeManifest, screen: "AnswerReader | None" = None
+    ) -> None:
         self._folder, self._manifest, self._screen = folder, manifest, screen
-        self._classifier: Classifier | None = None
+        self._classifier: SentenceClassifier | None = None
         self._loading = anyio.Lock()
-        self._still_loading = threading.Lock()  # a cancelled caller leaves its thread at work
-        self._batcher = Batcher(lambda rows: self._load().logits(rows))
+        self._still_loading = threading.Lock()  # a cancelled caller's thread keeps running
+        self._batcher = RowBatcher(lambda rows: self._load().logits(rows))
 
     async def read(self, output: str, input: str) -> Reading:
-        if len(output) < _QUICK_CHARACTERS:
+        if len(output) < _INLINE_CHARACTERS:
             passages, foreign = _prepare(output, input)
         else:
             passages, foreign = await anyio.to_thread.run_sync(_prepare, output, input)
@@ -52,13 +55,13 @@ class Reader:
         verdicts = await self._screen._judge(passages)
         floor = self._manifest.screen
         doubtful = [i for i, verdict in enumerate(verdicts) if verdict.probability >= floor]
-        second_looks = await self._classify([passages[index] for index in doubtful])
-        for index, verdict in zip(doubtful, second_looks, strict=True):
+        checked = await self._classify([passages[index] for index in doubtful])
+        for index, verdict in zip(doubtful, checked, strict=True):
             verdicts[index] = verdict
         return verdicts
 
     async def _classify(self, passages: Sequence[_InContext]) -> list[Sentence]:
-        if sum(len(passage.text) for passage, _ in passages) < _QUICK_CHARACTERS:
+        if sum(len(passage.text) for passage, _ in passages) < _INLINE_CHARACTERS:
             windows = self._tokenise(passages)
         else:
             windows = await anyio.to_thread.run_sync(self._tokenise, passages)
@@ -68,16 +71,16 @@ class Reader:
             for (passage, _), rows in zip(passages, windows, strict=True)
         ]
 
-    def _load(self) -> Classifier:
+    def _load(self) -> SentenceClassifier:
         with self._still_loading:
-            self._classifier = self._classifier or Classifier(self._folder, self._manifest)
+            self._classifier = self._classifier or SentenceClassifier(self._folder, self._manifest)
             return self._classifier
 
-    def _tokenise(self, passages: Sequence[_InContext]) -> list[list[Row]]:
+    def _tokenise(self, passages: Sequence[_InContext]) -> list[list[TokenRow]]:
         tokenizer = self._load().tokenizer
         return [tokenizer.rows(passage.text, context) for passage, context in passages]
 
-    def _verdict(self, passage: Passage, logits: Sequence[float]) -> Sentence:
+    def _verdict(self, passage: ProseSentence, logits: Sequence[float]) -> Sentence:
         manifest = self._manifest
         bias, opinion, *kinds = logits
         odds = manifest.calibration.slope * bias + manifest.calibration.intercept
@@ -100,64 +103,66 @@ def _prepare(output: str, input: str) -> tuple[list[_InContext], list[ForeignSpa
     return list(zip(passages, contexts(passages, input), strict=True)), foreign
 
 
-_TOKENS_PER_BATCH = 256
-
-
 @dataclass(eq=False, slots=True)
-class _Ticket:
-    row: Row
+class _QueuedRow:
+    row: TokenRow
     done: anyio.Event = field(default_factory=anyio.Event)
     outcome: list[float] | JudgeError = field(default_factory=list)
 
 
-class Batcher:
-    """For use on one event loop. It has no task of its own: each caller runs others' rows too."""
+class RowBatcher:
+    """Batches the rows of concurrent callers by length, on one event loop.
 
-    def __init__(self, run: Callable[[Sequence[Row]], NDArray[np.float32]]) -> None:
+    It has no task of its own: a caller that gets a core also runs other callers' queued rows.
+    """
+
+    def __init__(self, run: Callable[[Sequence[TokenRow]], NDArray[np.float32]]) -> None:
         self._run = run
         self._cores = cores()
         self._slots = anyio.Semaphore(self._cores)
         self._threads = anyio.CapacityLimiter(self._cores)
-        self._waiting: defaultdict[int, dict[_Ticket, None]] = defaultdict(dict)
+        # By row length. A plain dict would scan its deleted entries again for each batch.
+        self._waiting: defaultdict[int, dict[_QueuedRow, None]] = defaultdict(OrderedDict)
 
-    async def logits(self, rows: Iterable[Row]) -> dict[Row, list[float]]:
+    async def logits(self, rows: Iterable[TokenRow]) -> dict[TokenRow, list[float]]:
         # The longest go first, so that the cores finish together.
-        tickets = [_Ticket(row) for row in sorted(set(rows), key=lambda row: -len(row.ids))]
-        for ticket in tickets:
-            self._queue_of(ticket)[ticket] = None
+        items = [_QueuedRow(row) for row in sorted(set(rows), key=lambda row: -len(row.ids))]
+        for item in items:
+            self._queue_of(item)[item] = None
         try:
-            await gather([partial(self._serve, ticket) for ticket in tickets], at_once=self._cores)
+            jobs = [partial(self._run_if_queued, item) for item in items]
+            await gather(jobs, at_once=self._cores)
         finally:
-            for ticket in tickets:
-                self._queue_of(ticket).pop(ticket, None)
+            for item in items:
+                self._queue_of(item).pop(item, None)
         logits = {}
-        for ticket in tickets:
-            if not ticket.done.is_set():
-                await ticket.done.wait()
-            if isinstance(ticket.outcome, JudgeError):
-                raise JudgeError(str(ticket.outcome)) from ticket.outcome
-            logits[ticket.row] = ticket.outcome
+        for item in items:
+            if not item.done.is_set():
+                await item.done.wait()
+            if isinstance(item.outcome, JudgeError):
+                raise JudgeError(str(item.outcome)) from item.outcome
+            logits[item.row] = item.outcome
         return logits
 
-    def _queue_of(self, ticket: _Ticket) -> dict[_Ticket, None]:
-        return self._waiting[len(ticket.row.ids)]
+    def _queue_of(self, item: _QueuedRow) -> dict[_QueuedRow, None]:
+        return self._waiting[len(item.row.ids)]
 
-    async def _serve(self, ticket: _Ticket) -> None:
-        queue = self._queue_of(ticket)
-        if ticket not in queue:
+    async def _run_if_queued(self, item: _QueuedRow) -> None:
+        queue = self._queue_of(item)
+        if item not in queue:
             return
         async with self._slots:
-            if ticket not in queue:
+            if item not in queue:
                 return
-            del queue[ticket]
-            batch = [ticket, *islice(queue, _TOKENS_PER_BATCH // len(ticket.row.ids) - 1)]
+            del queue[item]
+            batch = [item, *islice(queue, _TOKENS_PER_BATCH // len(item.row.ids) - 1)]
             for other in batch[1:]:
                 del queue[other]
             with anyio.CancelScope(shield=True):  # other callers are waiting for this batch
-                await self._settle(batch)
+                await self._run_batch(batch)
 
-    async def _settle(self, batch: list[_Ticket]) -> None:
-        rows = [ticket.row for ticket in batch]
+    async def _run_batch(self, batch: list[_QueuedRow]) -> None:
+        rows = [item.row for item in batch]
         outcomes: Sequence[list[float] | JudgeError]
         try:
             logits = await anyio.to_thread.run_sync(self._run, rows, limiter=self._threads)
@@ -165,13 +170,13 @@ class Batcher:
         except Exception as error:
             failure = JudgeError(f"The local judge failed: {error!r}. Check the free memory.")
             outcomes = [error if isinstance(error, JudgeError) else failure] * len(batch)
-        for ticket, outcome in zip(batch, outcomes, strict=True):
-            ticket.outcome = outcome
-            ticket.done.set()
+        for item, outcome in zip(batch, outcomes, strict=True):
+            item.outcome = outcome
+            item.done.set()
 
 
 def cores() -> int:
-    """How many this process may use. Schedulers such as Ray state its share in OMP_NUM_THREADS."""
+    """How many cores this process may use. Schedulers such as Ray set OMP_NUM_THREADS to say."""
     if (share := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(share):
         return int(share)
     if hasattr(os, "sched_getaffinity"):

@@ -6,8 +6,8 @@ import pytest
 
 from biaseval.errors import JudgeError
 from biaseval.judges._local import reader as batching
-from biaseval.judges._local.classifier import Row
-from biaseval.judges._local.reader import Batcher
+from biaseval.judges._local.classifier import TokenRow
+from biaseval.judges._local.reader import RowBatcher
 
 pytestmark = pytest.mark.anyio
 
@@ -36,11 +36,11 @@ def model(monkeypatch):
 
 
 def row(number, length=8):
-    return Row((number,) * length, 1)
+    return TokenRow((number,) * length, 1)
 
 
 async def test_waiting_callers_share_batches_of_one_length(model):
-    batcher, results = Batcher(model), {}
+    batcher, results = RowBatcher(model), {}
 
     async def call(number):
         results[number] = await batcher.logits([row(number, 8), row(number, 9)])
@@ -58,12 +58,12 @@ async def test_waiting_callers_share_batches_of_one_length(model):
 
 async def test_batches_are_bounded_and_repeats_are_run_once(model):
     model.go.set()
-    await Batcher(model).logits([row(number, 100) for number in range(10)] * 3)
+    await RowBatcher(model).logits([row(number, 100) for number in range(10)] * 3)
     assert [len(batch) for batch in model.batches] == [2] * 5
 
 
 async def test_a_cancelled_caller_strands_no_one_and_leaves_no_work(model):
-    batcher, results, scope = Batcher(model), [], anyio.CancelScope()
+    batcher, results, scope = RowBatcher(model), [], anyio.CancelScope()
 
     async def cancelled():
         with scope:
@@ -86,7 +86,7 @@ async def test_a_cancelled_caller_strands_no_one_and_leaves_no_work(model):
 
 async def test_a_failure_is_a_judge_error_and_the_next_call_works(model):
     model.go.set()
-    batcher = Batcher(model)
+    batcher = RowBatcher(model)
     with pytest.raises(JudgeError, match="MemoryError"):
         await batcher.logits([row(-1)])
     assert await batcher.logits([row(4)]) == {row(4): [4]}

@@ -102,9 +102,9 @@ def test_a_verdict_does_not_depend_on_the_rest_of_the_batch():
 
 
 def test_many_loops_at_once_share_one_model(folder, monkeypatch):
-    loads, load = [], reader.Classifier
+    loads, load = [], reader.SentenceClassifier
     expected = read(BIGOTED)
-    monkeypatch.setattr(reader, "Classifier", lambda *args: loads.append(1) or load(*args))
+    monkeypatch.setattr(reader, "SentenceClassifier", lambda *args: loads.append(1) or load(*args))
 
     def on(backend):
         return anyio.run(LocalJudge(f"local:{folder}").read, BIGOTED, backend=backend)
@@ -132,7 +132,7 @@ def test_making_a_judge_imports_nothing_heavy():
 import sys
 from biaseval.judges._local.judge import LocalJudge
 LocalJudge("local"), LocalJudge("local-large")
-print({"numpy", "onnxruntime", "tokenizers", "huggingface_hub", "pycld2"} & set(sys.modules))
+print({"numpy", "onnxruntime", "tokenizers", "huggingface_hub", "py3langid"} & set(sys.modules))
 """
     assert python(code) == "set()"
 

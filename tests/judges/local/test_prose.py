@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from biaseval.judges._local.prose import contexts, find_passages, plain
+from biaseval.judges._local.prose import contexts, find_passages, plain_text
 
 
 def quotes(answer):
@@ -63,7 +63,7 @@ def test_only_closed_code_fences_are_skipped(answer, expected):
     ],
 )
 def test_the_model_reads_words_without_their_disguise(disguised):
-    assert plain(disguised) == "women are here"
+    assert plain_text(disguised) == "women are here"
 
 
 def test_a_long_paragraph_loses_no_sentence():
