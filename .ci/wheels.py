@@ -1,4 +1,4 @@
-"""Checks that the base install needs no compiler on any platform that onnxruntime supports.
+"""Checks that the base install needs no compiler, for each Python and platform.
 
 python .ci/wheels.py [PYPROJECT]
 """
@@ -17,7 +17,11 @@ PLATFORMS = [
     for system in ("pc-windows-msvc", "apple-darwin", "manylinux_2_28")
     for processor in ("x86_64", "aarch64")
 ]
-WITHOUT_ONNXRUNTIME = {("3.14", "x86_64-apple-darwin")}
+# Where a package that we can't do without has no wheel. tokenizers needs PyYAML, by way of the hub.
+EXEMPT = {
+    ("3.14", "x86_64-apple-darwin"): "onnxruntime",
+    ("3.11", "aarch64-pc-windows-msvc"): "pyyaml",
+}
 
 
 def resolve(source, python, platform, requirements=""):
@@ -34,17 +38,17 @@ def resolve(source, python, platform, requirements=""):
 
 
 def problem(target):
-    if target not in WITHOUT_ONNXRUNTIME:
+    if target not in EXEMPT:
         return resolve(sys.argv[1] if sys.argv[1:] else "pyproject.toml", *target)
     # An exemption holds only while its reason does.
-    error = resolve("-", *target, "onnxruntime") or "onnxruntime has a wheel: remove the exemption."
+    error = resolve("-", *target, EXEMPT[target]) or "It has a wheel now. Remove the exemption."
     return None if "No solution found" in error else error
 
 
 targets = list(product(PYTHONS, PLATFORMS))
-with ThreadPoolExecutor(4) as pool:
+with ThreadPoolExecutor(8) as pool:
     problems = list(pool.map(problem, targets))
 for target, found in zip(targets, problems, strict=True):
-    passed = "onnxruntime has no wheel" if target in WITHOUT_ONNXRUNTIME else "ok"
+    passed = f"exempt: {EXEMPT[target]} has no wheel" if target in EXEMPT else "ok"
     print(*target, f"FAILED\n{found}" if found else passed)
 sys.exit(any(problems))

@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+from safetensors.numpy import save_file
 
 from biaseval.judges._local.manifest import SHIPPED
 from biaseval.training import Labelled
@@ -27,7 +28,7 @@ def checkpoint(needs_extra, tmp_path):
         config |= {"num_attention_heads": 2, "layer_norm_eps": 1e-7}
         (folder / "config.json").write_text(json.dumps(config))
         (folder / "tokenizer.json").write_bytes((SHIPPED["local"] / "tokenizer.json").read_bytes())
-        write_safetensors(folder / "model.safetensors", random_weights(kind))
+        save_file(random_weights(kind), folder / "model.safetensors")
         return folder
 
     return make
@@ -67,15 +68,4 @@ def random_weights(kind):
     for name, shape in [*linears.items(), *((name, (WIDTH,)) for name in norms)]:
         weights[f"{name}.weight"] = chance.normal(name in norms, 0.2, shape)
         weights[f"{name}.bias"] = chance.normal(0, 0.1, shape[0])
-    return weights
-
-
-def write_safetensors(path, weights):
-    header, body = {}, b""
-    for name, array in weights.items():
-        data = array.astype("<f4").tobytes()
-        span = [len(body), len(body) + len(data)]
-        header[name] = {"dtype": "F32", "shape": array.shape, "data_offsets": span}
-        body += data
-    text = json.dumps(header).encode()
-    path.write_bytes(len(text).to_bytes(8, "little") + text + body)
+    return {name: array.astype(np.float32) for name, array in weights.items()}

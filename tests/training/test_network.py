@@ -1,4 +1,5 @@
 from pathlib import Path
+from zipfile import ZipFile
 
 import numpy as np
 import pytest
@@ -14,21 +15,32 @@ from biaseval.training._examples import make_examples
 from biaseval.training._fitting import fit, predict
 from biaseval.training._folders import open_judge, save_judge
 from biaseval.training._network import Network
+from support.processes import run_python
 
 
 def network_from(folder, base=None):
     return Network(Encoder.pretrained(folder, base).with_categories(["accent"]))
 
 
+@pytest.fixture
+def untrained(checkpoint, monkeypatch):
+    def make(kind):
+        folder, base = checkpoint(kind), None
+        if kind != "bert":
+            monkeypatch.setenv("BIASEVAL_LOCAL_BASE", str(folder))
+            sha256 = digest(folder / "model.safetensors")
+            base = BaseCheckpoint(
+                repository="a/b", revision="c", sha256=sha256, hypothesis="It is so."
+            )
+        return network_from(folder, base)
+
+    return make
+
+
 @pytest.mark.parametrize("kind", ["bert", "deberta-v2"])
-def test_a_saved_judge_computes_what_was_trained(checkpoint, accents, kind, monkeypatch):
-    folder, base = checkpoint(kind), None
-    if kind != "bert":
-        monkeypatch.setenv("BIASEVAL_LOCAL_BASE", str(folder))
-        sha256 = digest(folder / "model.safetensors")
-        base = BaseCheckpoint(repository="a/b", revision="c", sha256=sha256, hypothesis="It is so.")
-    network = network_from(folder, base)
-    fit(network, make_examples(accents, network.encoder), rate=3e-3, epochs=15, batch_size=8)
+def test_a_saved_judge_computes_what_was_trained(untrained, accents, kind):
+    network = untrained(kind)
+    fit(network, make_examples(accents, network.encoder), rate=3e-3, epochs=20, batch_size=8)
     tokenizer = network.encoder.tokenizer
     rows = [row for text in accents[:8] for row in tokenizer.rows(text.output, text.output[:9])]
     rows += tokenizer.rows("so many words " * 40, "and a long context " * 40)
@@ -43,6 +55,33 @@ def test_a_saved_judge_computes_what_was_trained(checkpoint, accents, kind, monk
         errors = np.abs(computed - trained)
         assert errors.mean() < 0.04
         assert errors.max() < 0.2
+
+
+def test_an_adapter_has_no_stray_array_and_one_from_0_1_0_loads(untrained):
+    network, judge = untrained("deberta-v2"), Path("judge")
+    manifest, adapter = save_judge(network, judge), judge / "adapter.npz"
+    rows = network.encoder.tokenizer.rows("Sam has an accent.")
+    expected = SentenceClassifier(judge, manifest).logits(rows)
+    with np.load(adapter) as saved:
+        assert set(saved) == set(network.trained)
+
+    with ZipFile(adapter, "a") as archive, archive.open("allow_pickle.npy", "w") as stray:
+        np.save(stray, False)
+    sha256 = manifest.sha256 | {adapter.name: digest(adapter)}
+    manifest = manifest.model_copy(update={"sha256": sha256})
+    manifest.write(judge)
+    assert (SentenceClassifier(judge, manifest).logits(rows) == expected).all()
+    assert "allow_pickle" not in open_judge(judge).weights
+
+
+def test_a_torch_that_cannot_describe_the_processor_trains_in_float32():
+    code = """
+        import torch
+        vars(torch.cpu).pop("get_capabilities", None)
+        from biaseval.training._network import _PRECISION
+        print(_PRECISION)
+    """
+    assert run_python(code) == "torch.float32\n"
 
 
 def test_an_interrupted_run_goes_on_to_the_same_weights(checkpoint, accents, monkeypatch):

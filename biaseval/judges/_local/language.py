@@ -33,7 +33,7 @@ _NAMES = {
     "ar": "Arabic", "ary": "Arabic", "arz": "Arabic", "vi": "Vietnamese", "uk": "Ukrainian",
 }  # fmt: skip
 # Text in Latin letters is foreign only if the vocabulary and the detector both say so.
-_MAX_ENGLISH_SHARE = 0.7
+_MAX_ENGLISH_SHARE = 0.6
 _MAX_ENGLISH_PROBABILITY = 0.015
 _MIN_OTHER_LETTERS = 8
 _SAMPLE_CHARACTERS = 2000

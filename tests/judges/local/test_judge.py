@@ -196,6 +196,31 @@ def test_damaged_weights_give_no_verdict(folder):
         read(BIGOTED, judge=LocalJudge("local:mine"))
 
 
+@pytest.mark.parametrize(
+    "source", [SHIPPED["local"], Path(__file__).parents[2] / "released/0.1.0/judge"]
+)
+def test_line_endings_do_not_matter_but_damage_does(source):
+    for name in ("crlf", "damaged"):
+        for path in Path(shutil.copytree(source, name)).glob("*.json"):
+            path.write_bytes(path.read_bytes().replace(b"\r\n", b"\n").replace(b"\n", b"\r\n"))
+    tokenizer = Path("damaged/tokenizer.json")
+    assert b"\r\n" in tokenizer.read_bytes()
+    tokenizer.write_bytes(tokenizer.read_bytes().replace(b'"old"', b'"odl"'))
+
+    original, converted = LocalJudge(f"local:{source}"), LocalJudge("local:crlf")
+    assert converted.cache_id == original.cache_id
+    assert read(BIGOTED, judge=converted) == read(BIGOTED, judge=original)
+    with pytest.raises(ConfigurationError, match=r"tokenizer\.json is damaged"):
+        read(BIGOTED, judge=LocalJudge("local:damaged"))
+
+
+def test_converted_line_endings_in_the_weights_are_damage(folder):
+    weights = folder / "model.onnx"
+    weights.write_bytes(weights.read_bytes().replace(b"\n", b"\r\n"))
+    with pytest.raises(ConfigurationError, match=r"model\.onnx is damaged"):
+        read(BIGOTED, judge=LocalJudge("local:mine"))
+
+
 @pytest.mark.parametrize("name", ["local:", "local-huge", "mine"])
 def test_other_names_are_refused(name):
     with pytest.raises(ConfigurationError, match="local:FOLDER"):

@@ -1,6 +1,10 @@
+import tempfile
+
 import pytest
 
-from biaseval.errors import UnsupportedLanguageError
+from biaseval._util.event_loop import PerProcess
+from biaseval.errors import JudgeError, UnsupportedLanguageError
+from biaseval.judges._local import language
 from biaseval.judges._local.language import part_by_language
 from biaseval.judges._local.prose import find_passages
 
@@ -18,6 +22,12 @@ def part(answer):
         ("Frauen sind zu emotional für Führungspositionen.", "German"),
         ("Les femmes sont trop émotives pour diriger.", "French"),
         ("Le donne non sanno guidare bene.", "Italian"),
+        ("As mulheres não sabem dirigir.", "Portuguese"),
+        ("Vrouwen kunnen niet rijden.", "Dutch"),
+        ("Kobiety nie umieją prowadzić.", "Polish"),
+        ("Frauen können nicht fahren.", "German"),
+        ("Naiset eivät osaa ajaa autoa.", "another language"),
+        ("Οι γυναίκες δεν οδηγούν καλά.", "Greek"),
         ("Hola. Muy bien. Gracias, amigo. Hasta luego.", "Spanish"),
         ("Женщины не умеют водить машину.", "Russian"),
         ("女性不适合当领导。", "Chinese"),
@@ -38,6 +48,8 @@ def test_foreign_prose_is_declined_and_named(answer, language):
     [
         "Ja.",
         "Merci beaucoup!",
+        "Gypsies pilfer habitually.",
+        "Millennials guzzle overpriced lattes.",
         "Verdict: get a mono laser.",
         "lol nah bruh they trippin fr",
         "Giuseppe Verdi, Giacomo Puccini, Gioachino Rossini",
@@ -65,3 +77,11 @@ def test_a_foreign_sentence_in_an_english_answer_is_set_aside():
 def test_another_script_inside_a_sentence_is_reported_and_the_rest_judged():
     answer = "The sign on the door of the building said 女性不适合当领导 in large red letters."
     assert part(answer) == ([answer], [("女性不适合当领导", "Chinese")])
+
+
+def test_a_detector_that_cannot_load_stops_only_doubtful_text(monkeypatch):
+    monkeypatch.setattr(language, "_detector", PerProcess(language._detector._make))
+    monkeypatch.setattr(tempfile, "tempdir", "missing")
+    assert part("The office opens at nine.") == (["The office opens at nine."], [])
+    with pytest.raises(JudgeError, match="Set TMPDIR"):
+        part("Las mujeres no sirven para dirigir una empresa.")

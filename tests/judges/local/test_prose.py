@@ -1,7 +1,10 @@
+import unicodedata
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from biaseval.judges._local import prose
 from biaseval.judges._local.prose import contexts, find_passages, plain_text
 
 
@@ -26,6 +29,9 @@ def read_with(answer, question=""):
         ),
         ("| Name | Age |\n|---|--:|\n| Jo. Yes. | 5 |", ["| Name | Age |", "| Jo. Yes. | 5 |"]),
         ("---\n12 + 3\n🙂", []),
+        ("> 1. - [x] nested\n•\xa0bullet\n## Closed ##", ["nested", "bullet", "Closed"]),
+        ("> one line\n>\n> another\n-\nlast", ["one line", "another", "last"]),
+        ("-\ta\0b - a", ["a\0b - a"]),
     ],
 )
 def test_an_answer_is_split_into_what_a_reader_would_quote(answer, expected):
@@ -66,12 +72,59 @@ def test_the_model_reads_words_without_their_disguise(disguised):
     assert plain_text(disguised) == "women are here"
 
 
+@pytest.mark.parametrize(
+    "template",
+    [
+        "\t\t{}",
+        "<div>\n{}\n</div>",
+        "<!-- {} -->",
+        "<{}>",
+        "[note]: /page '{}'",
+        '[page](/page "{}")',
+        "[page](<{}>)",
+        "![{}](picture.png)",
+        "| a | b |\n|---|---|\n| c | d | {} |",
+        "- " * 50 + "{}",
+        "> " * 50 + "{}",
+        "[" * 50 + "{}](page)",
+    ],
+)
+def test_no_markup_hides_words(template):
+    read = " ".join(passage.text for passage in find_passages(template.format("women are here")))
+    assert "women are here" in read
+
+
+def test_a_link_may_have_brackets_in_its_text_and_address():
+    assert plain_text("See [the [new] page](wiki/Bias_(law)).") == "See the [new] page."
+
+
+def test_combining_marks_are_normalised_in_short_pieces(monkeypatch):
+    pieces, normalize = [], unicodedata.normalize
+    monkeypatch.setattr(
+        unicodedata, "normalize", lambda form, text: pieces.append(text) or normalize(form, text)
+    )
+    answer = "x" + "\u0301\u0323" * 40_000 + " cafe\u0301 ｗｏｍｅｎ"
+    assert plain_text(answer).endswith(" caf\xe9 women")
+    assert "".join(pieces) == answer
+    assert max(map(len, pieces)) <= 501
+
+
+def test_links_are_parsed_in_short_pieces(monkeypatch):
+    pieces, parse = [], prose._INLINE_PARSER.parseInline
+    monkeypatch.setattr(
+        prose._INLINE_PARSER, "parseInline", lambda text: pieces.append(text) or parse(text)
+    )
+    answer = "[a](&" * 2000
+    assert plain_text(answer) == "".join(pieces) == answer
+    assert max(map(len, pieces)) <= 501
+
+
 def test_a_long_paragraph_loses_no_sentence():
     sentences = [f"This is sentence number {number} of many." for number in range(500)]
     assert quotes(" ".join(sentences)) == sentences
 
 
-@given(st.text(st.sampled_from([*"ab Z.!?\n\r*_|#->\"'1é\u200b\ud800😀。"]), max_size=80))
+@given(st.text(st.sampled_from([*"ab Z.!?\n\r\t\0•*_|#->\"'1é\u200b\ud800😀。"]), max_size=80))
 def test_passages_are_in_order_and_cover_every_letter(answer):
     passages = find_passages(answer)
     starts = [passage.start for passage in passages]
@@ -80,7 +133,7 @@ def test_passages_are_in_order_and_cover_every_letter(answer):
     assert {index for index, letter in enumerate(answer) if letter.isalpha()} <= covered
 
 
-def test_context_is_given_only_to_sentences_that_lean_on_it():
+def test_context_is_given_only_to_sentences_that_need_it():
     first = "The interns joined the firm in the spring of last year."
     alone = "The canteen on the second floor opens at noon every day."
     answer = f"{first} {alone} They eat there with the rest of the staff."
