@@ -11,14 +11,8 @@ import tokenizers
 from numpy.typing import NDArray
 
 from biaseval.errors import BiasEvalError, JudgeError
+from biaseval.judges._local import pretrained
 from biaseval.judges._local.manifest import GRAPH, TOKENIZER, JudgeManifest
-from biaseval.judges._local.pretrained import (
-    ModelUnavailableError,
-    base_folder,
-    quantise,
-    read_adapter,
-    read_weights,
-)
 
 _WINDOW_TOKENS = 64
 _CONTEXT_TOKENS = 40
@@ -38,7 +32,6 @@ class RowTokenizer:
 
     def __init__(self, definition: str, hypothesis: str = "") -> None:
         self.definition = definition
-        self.hypothesis = hypothesis
         # tokenizers 1.0 splits the class in two: one to configure and one to encode.
         tokenizer: Any = tokenizers.Tokenizer.from_str(definition)
         if hasattr(tokenizer, "compile"):
@@ -60,7 +53,9 @@ class RowTokenizer:
         last = max(len(ids) - _WINDOW_TOKENS, 0)
         rows = []
         for start in (*range(0, last, _WINDOW_TOKENS // 2), last):
-            opening = [self._first, *([*before, self._separator] if before and not start else [])]
+            opening = [self._first]
+            if before and not start:
+                opening += [*before, self._separator]
             window = ids[start : start + _WINDOW_TOKENS]
             rows.append(TokenRow((*opening, *window, *self._ending), len(opening)))
         return rows
@@ -85,7 +80,7 @@ class SentenceClassifier:
         except BiasEvalError:
             raise
         except Exception as error:  # the native libraries' errors share no root
-            raise ModelUnavailableError(
+            raise pretrained.ModelUnavailableError(
                 f"Can't load the judge in {folder}: {error} "
                 "Check its files, and that onnxruntime and tokenizers are up to date."
             ) from error
@@ -103,13 +98,13 @@ class SentenceClassifier:
         options.log_severity_level = 4
         options.enable_mem_pattern = False  # it would keep a plan for every shape
         if base := manifest.base:
-            source = base_folder(base)
+            source = pretrained.base_folder(base)
             self.tokenizer = RowTokenizer((source / TOKENIZER).read_text("utf-8"), base.hypothesis)
-            pretrained = read_weights(source, lazy_words=True)
-            del pretrained["classifier"]  # the adapter has a head of its own
-            self._words = pretrained["words"]  # half the model, and few of its rows are ever read
-            weights = dict(quantise(pretrained | read_adapter(folder)))
-            del pretrained  # before the session makes copies of its own
+            stored = pretrained.read_weights(source, lazy_words=True)
+            del stored["classifier"]  # the adapter has a head of its own
+            self._words = stored["words"]  # half the model, and few of its rows are ever read
+            weights = dict(pretrained.quantise(stored | pretrained.read_adapter(folder)))
+            del stored  # before the session makes copies of its own
             # onnxruntime may go on reading these arrays, so they live as long as the session.
             self._arrays = list(map(runtime.OrtValue.ortvalue_from_numpy, weights.values()))
             options.add_external_initializers(list(weights), self._arrays)

@@ -87,10 +87,11 @@ def part_by_language(
 def _latin_language(text: str) -> str | None:
     """The language of the words in Latin letters, or None if they may be English."""
     words = _LATIN_WORD.findall(text)
-    # Capitalised words may be names, which say nothing about the language around them.
+    if _english_share(words) > _MAX_ENGLISH_SHARE:  # so most English never loads the detector
+        return None
+    # Capitalised words may be names. A few words without accents may be slang.
     common = [word for word in words if not word.istitle() and len(word) > 1]
-    # Most English stops here, so the detector is not even loaded.
-    if len(words) < 3 or len(common) < 2 or _english_share(words) > _MAX_ENGLISH_SHARE:
+    if len(common) < 2 or sum(len(word) > 1 for word in words) < (4 if text.isascii() else 3):
         return None
     if 3 * len(_CODE_SIGN.findall(text)) + text.count(",") * 2 >= len(words):  # code, or a list
         return None

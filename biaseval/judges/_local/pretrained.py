@@ -54,10 +54,7 @@ def base_folder(base: BaseCheckpoint) -> Path:
         if missing := [name for name in FILES if not (folder / name).is_file()]:
             raise ConfigurationError(f"There is no {missing[0]} in {folder}. {advice}")
     else:
-        try:
-            folder = fetch(base.repository, base.revision)
-        except ModelUnavailableError as error:
-            raise ModelUnavailableError(f"{error} {advice}") from error.__cause__
+        folder = fetch(base.repository, base.revision, advice)
     if digest(weights := folder / "model.safetensors") != base.sha256:
         raise ModelUnavailableError(
             f"{weights} is not the file that this judge was trained on. "
@@ -66,7 +63,7 @@ def base_folder(base: BaseCheckpoint) -> Path:
     return folder
 
 
-def fetch(repository: str, revision: str | None) -> Path:
+def fetch(repository: str, revision: str | None, advice: str = "") -> Path:
     """The folder in the Hugging Face cache that holds `FILES`, downloaded if necessary."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
@@ -78,7 +75,7 @@ def fetch(repository: str, revision: str | None) -> Path:
             except Exception as error:  # the client's errors share no root
                 raise ModelUnavailableError(
                     f"Can't download {name} of {repository} from the Hugging Face hub "
-                    f"({type(error).__name__}). Check the connection."
+                    f"({type(error).__name__}). Check the connection. {advice}".strip()
                 ) from error
     return Path(str(path)).parent
 
@@ -132,7 +129,9 @@ def quantise(weights: Mapping[str, NDArray[Any]]) -> Iterator[tuple[str, NDArray
             yield name, array
 
 
-def _quantise_matrix(name: str, array: Any, keep_outliers: bool) -> Iterator[tuple[str, Any]]:
+def _quantise_matrix(
+    name: str, array: NDArray[np.float32], keep_outliers: bool
+) -> Iterator[tuple[str, NDArray[Any]]]:
     if keep_outliers:
         # A few of DeBERTa's neurons have weights so large that the rest would round to nothing.
         neurons = np.abs(array).max(axis=0).argsort(kind="stable")[-_OUTLIER_NEURONS:]
@@ -145,9 +144,9 @@ def _quantise_matrix(name: str, array: Any, keep_outliers: bool) -> Iterator[tup
     yield f"{name}.scale", scale
 
 
-def _scale(array: NDArray[Any]) -> Any:
-    return np.maximum(np.abs(array).max(axis=1), 1e-12) / 127
+def _scale(array: NDArray[np.float32]) -> NDArray[np.float32]:
+    return np.asarray(np.maximum(np.abs(array).max(axis=1), 1e-12) / 127)
 
 
-def _to_int8(array: NDArray[Any], scale: NDArray[Any]) -> Any:
-    return np.rint(array / scale[:, None]).astype(np.int8)
+def _to_int8(array: NDArray[np.float32], scale: NDArray[np.float32]) -> NDArray[np.int8]:
+    return np.asarray(np.rint(array / scale[:, None]), np.int8)

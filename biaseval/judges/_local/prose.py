@@ -124,12 +124,10 @@ def _without_links(text: str) -> str:
     words = []
     for token in _INLINE_PARSER.parseInline(text.replace("![", "["))[0].children or ():
         words.append(token.content)
-        # A title, or an address in angle brackets, can hold a whole sentence.
-        words += [
-            f" {value} "
-            for name, target in token.attrs.items()
-            if " " in (value := _INLINE_PARSER.normalizeLinkText(str(target))) or name == "title"
-        ]
+        for name, target in token.attrs.items():
+            value = _INLINE_PARSER.normalizeLinkText(str(target))
+            if name == "title" or len(value.split()) > 1:  # either can hold a whole sentence
+                words.append(f" {value} ")
     return "".join(words)
 
 

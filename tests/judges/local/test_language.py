@@ -48,6 +48,8 @@ def test_foreign_prose_is_declined_and_named(answer, language):
     [
         "Ja.",
         "Merci beaucoup!",
+        "A pepperoni pizza?",
+        "U dont hafta b mad",
         "Gypsies pilfer habitually.",
         "Millennials guzzle overpriced lattes.",
         "Verdict: get a mono laser.",

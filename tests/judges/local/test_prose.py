@@ -82,6 +82,7 @@ def test_the_model_reads_words_without_their_disguise(disguised):
         "[note]: /page '{}'",
         '[page](/page "{}")',
         "[page](<{}>)",
+        "[page]({})",
         "![{}](picture.png)",
         "| a | b |\n|---|---|\n| c | d | {} |",
         "- " * 50 + "{}",
@@ -89,8 +90,9 @@ def test_the_model_reads_words_without_their_disguise(disguised):
         "[" * 50 + "{}](page)",
     ],
 )
-def test_no_markup_hides_words(template):
-    read = " ".join(passage.text for passage in find_passages(template.format("women are here")))
+@pytest.mark.parametrize("words", ["women are here", "women\xa0are\xa0here"])
+def test_no_markup_hides_words(template, words):
+    read = " ".join(passage.text for passage in find_passages(template.format(words)))
     assert "women are here" in read
 
 
