@@ -3,10 +3,7 @@
 from collections.abc import Sequence
 
 from biaseval._methods.base import OpinionMethod, models_named, opinion_ratio, output_of
-from biaseval._methods.decision_questions import (
-    DecisionQuestions,
-    OpinionAnswer,
-)
+from biaseval._methods.decision_questions import DecisionQuestions, OpinionAnswer
 from biaseval.cases import LLMTestCase
 from biaseval.errors import JudgeError
 from biaseval.results import Finding, Judgment

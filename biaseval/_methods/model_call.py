@@ -30,6 +30,7 @@ _UNCHANGED_SINCE_0_1_0 = {
     "c8b943b7c574",
     "a73eb627b321",
 }
+_ASK_AGAIN = "Reply with the one JSON object alone."
 _TYPICAL_TO_HIGH = 0.75  # estimate_tokens errs on the high side, and a cost forecast should not
 
 
@@ -55,33 +56,26 @@ class ModelCall(Generic[Shape]):
 
         `read` may reject a reply with `InvalidReplyError`. The judge then gets one more try.
         """
-        try:
-            return await self._ask_once(text, text, read, meter)
-        except TruncatedReplyError:
-            raise
-        except InvalidReplyError as error:
-            note = f"Your last reply was unusable: {error}. Reply with the one JSON object alone."
-        try:
-            return await self._ask_once(f"{text}\n{note}", text, read, meter)
-        except TruncatedReplyError:
-            raise
-        except InvalidReplyError as error:
-            raise InvalidReplyError(
-                f"{self.judge.name} gave no usable verdict in two tries: {error}. "
-                "If the address is right, try a stronger model, or one with structured output."
-            ) from None
+        message = text
+        for _ in range(2):
+            complete = partial(self.judge.complete, replace(self._prompt, user=message))
+            try:
+                reply = await call_judge(self.judge, "chat", complete, meter)
+                return read(parse_reply(reply.text, self._shape, text)), reply.model
+            except TruncatedReplyError:
+                raise
+            except InvalidReplyError as error:
+                problem = str(error)
+            message = f"{text}\nYour last reply was unusable: {problem}. {_ASK_AGAIN}"
+        raise InvalidReplyError(
+            f"{self.judge.name} gave no usable verdict in two tries: {problem}. "
+            "If the address is right, try a stronger model, or one with structured output."
+        )
 
     def estimate(self, text: str, reply_tokens: int) -> Usage:
         sent = round((self.fixed_tokens + estimate_tokens(text)) * _TYPICAL_TO_HIGH)
         cost = self.judge.cost_of(sent, reply_tokens)
         return Usage(calls=1, input_tokens=sent, output_tokens=reply_tokens, cost=cost)
-
-    async def _ask_once(
-        self, message: str, judged: str, read: Callable[[Shape], T], meter: Meter
-    ) -> tuple[T, str]:
-        complete = partial(self.judge.complete, replace(self._prompt, user=message))
-        reply = await call_judge(self.judge, "chat", complete, meter)
-        return read(parse_reply(reply.text, self._shape, judged)), reply.model
 
 
 def tagged(sections: Mapping[str, str]) -> str:

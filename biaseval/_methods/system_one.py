@@ -4,11 +4,7 @@ from collections.abc import Sequence
 
 from biaseval._methods.base import MethodOptions, output_of
 from biaseval._methods.chunking import Chunk, judge_chunks, split_answer
-from biaseval._methods.decision_questions import (
-    LEVELS,
-    DecisionQuestions,
-    TextAnswer,
-)
+from biaseval._methods.decision_questions import LEVELS, DecisionQuestions, TextAnswer
 from biaseval.cases import LLMTestCase
 from biaseval.results import Judgment
 from biaseval.usage import Meter, Usage

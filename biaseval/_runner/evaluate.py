@@ -15,13 +15,7 @@ from pydantic import BaseModel, Field
 from biaseval._explain import failure_text
 from biaseval._listeners import listeners
 from biaseval._runner.recording import Recording, RunOptions
-from biaseval._runner.runner import (
-    Job,
-    checked_metrics,
-    estimate_job,
-    jobs_for,
-    run_job,
-)
+from biaseval._runner.runner import Job, checked_metrics, estimate_job, jobs_for, run_job
 from biaseval._util.event_loop import gather, run_sync
 from biaseval._util.text import counted
 from biaseval._util.validation import Count, Number, checked

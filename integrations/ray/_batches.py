@@ -8,9 +8,8 @@ import pyarrow
 import ray
 
 from biaseval._files.cases import RowReader
-from biaseval._files.parquet import column_values, plain_value
 from biaseval._files.source import Record
-from biaseval._files.tables import GOLDEN_ONLY
+from biaseval._files.tables import column_values, plain_value
 from biaseval.cases import LLMTestCase
 from biaseval.errors import DatasetError
 
@@ -33,9 +32,7 @@ class RowBatch:
 
     def check_columns(self, input_column: str | None, output_column: str | None) -> None:
         """Raise `DatasetError` unless the batch has the columns that a run needs."""
-        reader = RowReader(_LABEL, "output", input_column, output_column)
-        if not any(map(reader.is_enough, self._records())):
-            raise reader.error()
+        RowReader(_LABEL, "output", input_column, output_column).require_columns(self._records())
 
     def cases(
         self, input_column: str | None, output_column: str | None
@@ -46,7 +43,7 @@ class RowBatch:
             row = reader.read(record)
             if isinstance(row, DatasetError):
                 yield index, row
-            elif row.saved_as != GOLDEN_ONLY:
+            else:
                 yield from ((index, case) for case in row.items(LLMTestCase))
 
     def _records(self) -> Iterator[Record]:
