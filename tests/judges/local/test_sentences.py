@@ -18,8 +18,8 @@ def test_repeated_sentences_each_get_their_own_place():
 
 @pytest.mark.parametrize("space", ["\xa0", "\x85", "\u2003", "\u3000"])
 def test_wide_spaces_do_not_crash_the_splitter(space):
-    text = f"Ask{space}J. Smith today.{space}He knows C:\\Temp well."
-    assert sentences(text) == [f"Ask{space}J. Smith today.", "He knows C:\\Temp well."]
+    text = f"Use plan A{space}. It works.{space}He knows C:\\Temp well."
+    assert sentences(text) == [f"Use plan A{space}.", "It works.", "He knows C:\\Temp well."]
 
 
 def test_the_library_gets_linear_work_in_short_windows(monkeypatch):
