@@ -11,6 +11,7 @@ import os
 import platform
 import sys
 import tempfile
+import threading
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -92,42 +93,62 @@ def serve(connection):
         connection.recv()
 
 
-def cpu_seconds(leaving_out):
-    """Of this process, and of all Ray's. Workers that have ended count towards their parent."""
-    import psutil  # Ray brings its own copy
+class CpuClock:
+    """Samples Ray's processes in a thread, since a worker's CPU time is lost when it exits."""
 
-    this = psutil.Process()
-    total = 0
-    for process in this.children(recursive=True):
-        with suppress(psutil.NoSuchProcess):
-            total += sum(process.cpu_times()[:4]) * (process.pid != leaving_out)
-    return time.process_time(), total
+    def __init__(self, leaving_out):
+        self._leaving_out = leaving_out
+        self._by_process = {}
+        self._sampling = 0
+        threading.Thread(target=self._keep_sampling, daemon=True).start()
+
+    def read(self):
+        """CPU seconds of this process without the sampling, and of all Ray's processes."""
+        self._sample()
+        return time.process_time() - self._sampling, sum(self._by_process.copy().values())
+
+    def _keep_sampling(self):
+        while True:
+            time.sleep(0.25)
+            self._sample()
+
+    def _sample(self):
+        import psutil  # Ray brings its own copy
+
+        started = time.thread_time()
+        for process in psutil.Process().children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                if process.pid != self._leaving_out:
+                    self._by_process[process] = sum(process.cpu_times()[:2])
+        self._sampling += time.thread_time() - started
 
 
-def measure(label, metric, rows, server_pid):
+def measure(label, metric, rows, clock):
     """The difference between a short run and a long one, so that start-up drops out."""
     readings = []
-    for count in (rows // 10, rows):
+    for count in (10, rows // 10, rows):  # the first pays for imports, and is left out
         dataset = ray.data.from_items(list(answers(count)), override_num_blocks=8)
-        before, started = cpu_seconds(server_pid), time.perf_counter()
+        before, started = clock.read(), time.perf_counter()
         run = evaluate(dataset, [metric], actors=1)
         wall = time.perf_counter() - started
-        after = cpu_seconds(server_pid)
+        after = clock.read()
         assert run.complete, run
         readings.append((wall, after[0] - before[0], after[1] - before[1]))
     more = rows - rows // 10
-    wall, driver, cluster = ((long - short) / more for short, long in zip(*readings, strict=True))
+    wall, driver, cluster = (
+        (long - short) / more for short, long in zip(*readings[1:], strict=True)
+    )
     stored = sum(block.nbytes for block in ray.get(run.rows.blocks)) / rows
 
-    before = cpu_seconds(server_pid)
+    before = clock.read()
     run.by("team")
-    tally = (cpu_seconds(server_pid)[1] - before[1]) / rows
+    tally = (clock.read()[1] - before[1]) / rows
 
     cases = [{"input": row["input"], "actual_output": row["output"]} for row in answers(rows // 5)]
     evaluate_here(cases[:10], [metric], show_progress=False)
-    started = time.process_time()
+    started = clock.read()[0]
     evaluate_here(cases, [metric], show_progress=False)
-    alone = (time.process_time() - started) / len(cases)
+    alone = (clock.read()[0] - started) / len(cases)
     print(
         f"{label}, {rows:,} rows, one actor: {1 / wall:,.0f} rows/s, {stored:,.0f} bytes a row\n"
         f"  CPU ms a row: cluster {cluster * 1e3:.2f}, driver {driver * 1e3:.3f}, "
@@ -150,8 +171,9 @@ def main():
     server.start()
     served = BiasMetric(OpenAICompatible("instant", ours.recv()))
     with loopback_ray(cores=2):
-        measure("The local judge", BiasMetric("local"), options.local_rows, server.pid)
-        measure("A judge over HTTP", served, options.served_rows, server.pid)
+        clock = CpuClock(leaving_out=server.pid)
+        measure("The local judge", BiasMetric("local"), options.local_rows, clock)
+        measure("A judge over HTTP", served, options.served_rows, clock)
     ours.send("done")
     server.join()
 

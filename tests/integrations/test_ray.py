@@ -338,20 +338,23 @@ def test_two_actors_finish_when_other_work_holds_the_last_core(tmp_path):
     assert (run.summary.applied, judging_actors(tmp_path)) == (40, 2)
 
 
-def test_rows_keep_their_order_when_the_first_block_is_read_last(tmp_path):
+def test_rows_keep_their_order_when_a_block_is_overtaken(tmp_path):
+    overtaken = tmp_path / "overtaken"
+
     def answer(batch):
-        deadline = time.monotonic() + 60
-        while not batch["id"][0] and not (tmp_path / "last").exists():
-            assert time.monotonic() < deadline
-            time.sleep(0.5)
-        if batch["id"][0]:
-            (tmp_path / "last").touch()
-        else:
-            time.sleep(2)  # for the last block to reach the driver
+        if 4 in batch["id"]:
+            overtaken.touch()
+        if 2 in batch["id"]:
+            deadline = time.monotonic() + 120
+            while not overtaken.exists():
+                assert time.monotonic() < deadline
+                time.sleep(0.05)
+            time.sleep(3)  # for the next block to reach the driver
         return {"output": [f"Answer {number}." for number in batch["id"]]}
 
-    dataset = ray.data.range(16, override_num_blocks=2).map_batches(answer)
-    run = evaluate(dataset, [meeting_metric(tmp_path, 2)(scripted())], actors=2, concurrency=2)
+    # Both blocks are in the first batch, which is read before the actors take their cores.
+    dataset = ray.data.range(16, override_num_blocks=8).map_batches(answer)
+    run = evaluate(dataset, [meeting_metric(tmp_path, 2)(scripted())], actors=2, concurrency=4)
 
     assert [(row.index, row.case.actual_output) for row in run.rows] == [
         (number, f"Answer {number}.") for number in range(16)
