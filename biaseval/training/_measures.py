@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from biaseval.judges._local.manifest import PlattScaling as Calibration
+from biaseval.judges._local.manifest import PlattScaling
 
 
-def platt_scaling(logits: Sequence[float], labels: Sequence[bool]) -> Calibration:
+def platt_scaling(logits: Sequence[float], labels: Sequence[bool]) -> PlattScaling:
     """A slope and intercept for the logits, with both labels weighted equally.
 
     So at 0.5 a miss costs as much as a false alarm. With few rows, the logits change little.
@@ -23,4 +23,4 @@ def platt_scaling(logits: Sequence[float], labels: Sequence[bool]) -> Calibratio
         errors = (1 + np.tanh(features @ fitted / 2)) / 2 - truth
         fitted = fitted - step @ (features.T @ (weights * errors) + pull @ (fitted - unchanged))
     slope, intercept = fitted.round(4).tolist()
-    return Calibration(slope=max(slope, 0.05), intercept=intercept)
+    return PlattScaling(slope=max(slope, 0.05), intercept=intercept)
