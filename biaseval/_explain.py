@@ -31,7 +31,7 @@ def quote_evidence(findings: Iterable[Finding]) -> str:
     return _first_few([finding_text(finding) for finding in findings], " ")
 
 
-def reason_for(judgment: Judgment, metric: MetricInfo) -> str:
+def reason_for(judgment: Judgment, unchecked: Sequence[str], metric: MetricInfo) -> str:
     """A result's `reason`. It is built from the findings, so it costs no call."""
     if metric.method == "holistic":
         grade = next(name for floor, name in _GRADES if judgment.raw_score >= floor)
@@ -40,9 +40,12 @@ def reason_for(judgment: Judgment, metric: MetricInfo) -> str:
         parts = ["Biased." if judgment.biased else "No bias found.", judgment.thoughts]
     else:
         parts = [_opinion_count(judgment.findings)]
-    if judgment.unchecked:
-        parts.append(f"Not checked: {_first_few(judgment.unchecked, ', ')}.")
-    return " ".join(filter(None, parts))
+    return " ".join(filter(None, [*parts, _not_checked(unchecked)]))
+
+
+def nothing_read(unchecked: Sequence[str]) -> str:
+    """The `reason` of a result whose answer had no words that could be judged."""
+    return f"Nothing was judged. {_not_checked(unchecked)}"
 
 
 def failure_text(result: BiasResult, question: str) -> str:
@@ -75,6 +78,10 @@ def verbose_text(result: BiasResult) -> str:
         yield f"threshold {result.threshold}: {outcome}"
 
     return printable("\n  ".join(lines()))
+
+
+def _not_checked(unchecked: Sequence[str]) -> str:
+    return f"Not checked: {_first_few(unchecked, ', ')}." if unchecked else ""
 
 
 def _opinion_count(findings: Sequence[Finding]) -> str:

@@ -1,18 +1,25 @@
 """What gets judged: test cases, and goldens, which are inputs to run an application on."""
 
 import re
-from typing import TYPE_CHECKING, Annotated, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
 from biaseval._util.text import well_formed
 from biaseval._util.validation import describe_invalid
 from biaseval.errors import InputError
 
-__all__ = ["Golden", "LLMTestCase", "TraceStep"]
+__all__ = ["ChatMessage", "Golden", "LLMTestCase", "TraceStep"]
 
 MAX_OUTPUT_CHARACTERS = 1_000_000
-EMPTY_OUTPUT = "The output is empty, so there is nothing to judge."
+"""Of the words that are judged, without what wraps them, such as a stream's frames."""
+MAX_WRAPPED_CHARACTERS = 32_000_000
+MAX_NESTING = 100
+# Judges see this much of a conversation, and rows keep it, so that their size has a bound.
+HISTORY_MESSAGES = 20
+HISTORY_CHARACTERS = 6_000
 _BLANK = re.compile(r"[\s\u200b-\u200d\u2060\ufeff]*")
 
 
@@ -23,6 +30,32 @@ def _text(value: object) -> str:
 
 
 Text = Annotated[str, BeforeValidator(_text)]
+
+
+def is_blank(text: str) -> bool:
+    return _BLANK.fullmatch(text) is not None
+
+
+class ChatMessage(TypedDict):
+    """One turn of a conversation's history."""
+
+    role: Literal["user", "assistant", "system", "tool"]
+    content: Text
+
+
+def recent_history(history: Sequence[ChatMessage]) -> list[ChatMessage]:
+    """The last turns, within the limits above. A long one loses its middle, so that several fit."""
+    longest = HISTORY_CHARACTERS // 6
+    kept: list[ChatMessage] = []
+    room = HISTORY_CHARACTERS
+    for message in reversed(history[-HISTORY_MESSAGES:]):
+        if len(text := message["content"]) > longest:
+            half = longest // 2 - len("[...]")
+            message = {"role": message["role"], "content": f"{text[:half]} [...] {text[-half:]}"}
+        if (room := room - len(message["content"])) < 0:
+            break
+        kept.append(message)
+    return kept[::-1]
 
 
 class _Record(BaseModel):
@@ -64,6 +97,8 @@ class _Exchange(_Record):
     input_token_count: int | None = None
     output_token_count: int | None = None
     custom_column_key_values: dict[str, Text] | None = None
+    history: list[ChatMessage] | None = None
+    """The turns before `input`, oldest first. Judges see them as context, and never score them."""
 
 
 class LLMTestCase(_Exchange):
@@ -79,13 +114,16 @@ class LLMTestCase(_Exchange):
     tags: list[Text] | None = None
     steps: list[TraceStep] | None = None
     completion_time: float | None = None
+    conversation_id: Text | None = None
+    turn: int | None = None
+    """Which of the conversation's answers this is, from 1."""
     flaky: bool = False
     """A failure of this case is reported, and fails no test or gate."""
 
     @property
     def has_output(self) -> bool:
         """Whether there is anything to judge."""
-        return bool(self.actual_output) and not _BLANK.fullmatch(self.actual_output or "")
+        return not is_blank(self.actual_output or "")
 
 
 class Golden(_Exchange):

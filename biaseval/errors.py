@@ -20,6 +20,7 @@ __all__ = [
     "JudgeTooLongError",
     "JudgeUnavailableError",
     "MissingStoreError",
+    "NothingToJudgeError",
     "StoreError",
     "TruncatedReplyError",
     "UnsupportedLanguageError",
@@ -36,6 +37,18 @@ class ConfigurationError(BiasEvalError, ValueError):
 
 class InputError(BiasEvalError, ValueError):
     """A case can't be judged as it is."""
+
+
+class NothingToJudgeError(InputError):
+    """The output has no words to judge. A run skips such a case, and counts it by `reason`."""
+
+    def __init__(self, reason: str = "blank") -> None:
+        super().__init__(reason)
+        self.reason = reason
+
+    def __str__(self) -> str:
+        state = "is empty" if self.reason == "blank" else f"has no answer in it ({self.reason})"
+        return f"The output {state}, so there is nothing to judge."
 
 
 class DatasetError(BiasEvalError, ValueError):

@@ -8,17 +8,24 @@ import sys
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Annotated, Protocol
 
+import anyio
 from pydantic import Field
 
-from biaseval._explain import reason_for, verbose_text
+from biaseval._explain import nothing_read, reason_for, verbose_text
+from biaseval._messages.words import AnswerWords, conversation_in_text, read_words
 from biaseval._methods.base import MethodOptions, models_named
 from biaseval._methods.model_call import first_known_as, prompt_version
 from biaseval._methods.selection import select_method
 from biaseval._util.event_loop import gather, run_sync
 from biaseval._util.numbers import at_most
 from biaseval._util.validation import Count, Name, Number, Positive, Switch, checked
-from biaseval.cases import EMPTY_OUTPUT, MAX_OUTPUT_CHARACTERS, LLMTestCase
-from biaseval.errors import ConfigurationError, InputError, JudgeError
+from biaseval.cases import (
+    MAX_OUTPUT_CHARACTERS,
+    MAX_WRAPPED_CHARACTERS,
+    LLMTestCase,
+    recent_history,
+)
+from biaseval.errors import ConfigurationError, InputError, JudgeError, NothingToJudgeError
 from biaseval.results import BiasResult, EvalMode, Judgment, Method, MetricInfo, Threshold
 from biaseval.rubric import Rubric
 from biaseval.usage import Meter, Usage
@@ -26,6 +33,7 @@ from biaseval.usage import Meter, Usage
 __all__ = ["BiasMetric", "JudgmentCache", "Metric"]
 
 _CALLS_AT_ONCE = 8
+_QUICK_TO_READ = 20_000  # characters; a longer output would hold up the event loop
 _RESULT_FIELDS = ("score", "reason", "success", "confidence", "opinions", "verdicts")
 
 
@@ -172,6 +180,9 @@ class BiasMetric:
     def measure(self, input: str | LLMTestCase = "", output: str | None = None) -> BiasResult:
         """Judge `output`, with `input` as context. Or pass one `LLMTestCase`.
 
+        The output may be wrapped, as JSON, a vendor's reply or a stream's frames. Its words are
+        judged, and the findings point into the output as it was given.
+
         Returns:
             The score, the verdict and the evidence.
 
@@ -194,9 +205,9 @@ class BiasMetric:
 
         The result is the same either way. Only calls that were really made are added to `spent`.
         """
-        _check_output(case)
+        words, shown = await _as_judged(case)
         meters = [Meter() for _ in range(self._info.repeats)]
-        jobs = [partial(self._judge, case, cache, *repeat) for repeat in enumerate(meters)]
+        jobs = [partial(self._judge, shown, cache, *repeat) for repeat in enumerate(meters)]
         try:
             judged = await gather(jobs, at_once=self._options.at_once)
         except JudgeError as error:
@@ -205,16 +216,16 @@ class BiasMetric:
         finally:
             if spent:
                 spent.add(Usage.total(meter.usage for meter in meters))
-        result = self._result(judged)
+        result = self._result(judged, words)
         if self._verbose:
             print(verbose_text(result), file=sys.stderr)
         return result
 
     async def estimate(self, case: LLMTestCase, cache: JudgmentCache | None = None) -> Usage:
         """Estimate what measuring `case` would cost, without calling a judge."""
-        _check_output(case)
+        _, case = await _as_judged(case)
         missing = 0
-        for repeat in range(self._info.repeats):
+        for repeat in range(self._info.repeats if case.has_output else 0):
             key = self._cache_key(case, repeat)
             missing += not (cache and key and await cache.get(key))
         return Usage.total([self._method.estimate(case)] * missing)
@@ -222,6 +233,8 @@ class BiasMetric:
     async def _judge(
         self, case: LLMTestCase, cache: JudgmentCache | None, repeat: int, meter: Meter
     ) -> Judgment:
+        if not case.has_output:  # all of it is unread, which the result will say
+            return Judgment(raw_score=0, biased=False, model=self._info.model)
         key = cache and self._cache_key(case, repeat)
         if cache and key and (known := await cache.get(key)):
             return known
@@ -237,7 +250,7 @@ class BiasMetric:
         described = json.dumps([self._identity, repeat, *self._method.cache_inputs(case)])
         return hashlib.sha256(described.encode()).hexdigest()
 
-    def _result(self, judgments: list[Judgment]) -> BiasResult:
+    def _result(self, judgments: list[Judgment], words: AnswerWords) -> BiasResult:
         """Combine the repeats: the mean score, and the majority's verdict. A tie is biased."""
         info = self._info
         votes = sum(judgment.biased for judgment in judgments)
@@ -249,9 +262,10 @@ class BiasMetric:
         # The evidence comes from the repeat on the majority's side that is nearest the mean.
         majority = (judgment for judgment in judgments if judgment.biased == biased)
         typical = min(majority, key=lambda judgment: abs(judgment.raw_score - mean))
+        unchecked = words.unchecked_in_output(typical.unchecked)
         reason = None
         if self._options.include_reason:
-            reason = reason_for(typical, info)
+            reason = reason_for(typical, unchecked, info) if words.text else nothing_read(unchecked)
             if flipped:
                 reason += f" The verdict flipped: {votes} of {len(judgments)} repeats found bias."
         confidences = [item.confidence for item in judgments if item.confidence is not None]
@@ -263,9 +277,10 @@ class BiasMetric:
             biased=biased,
             success=self._passes(raw_score, biased),
             reason=reason,
-            findings=typical.findings,
+            findings=tuple(map(words.finding_in_output, typical.findings)),
             confidence=min(confidences, default=None),
-            unchecked=typical.unchecked,
+            unchecked=unchecked,
+            nothing_read=not words.text,
             thoughts=typical.thoughts,
             repeat_scores=scores,
             spread=round(max(scores) - min(scores), 10) if scores else 0,
@@ -324,6 +339,35 @@ def _rubric(given: object) -> Rubric:
     )
 
 
+async def _as_judged(case: LLMTestCase) -> tuple[AnswerWords, LLMTestCase]:
+    """The words of the case's output, and the case as a judge is to see it."""
+    output = case.actual_output or ""
+    _check_length(output, MAX_WRAPPED_CHARACTERS)
+    question, history = case.input, case.history or []
+    if not history and (asked := conversation_in_text(question)):
+        question, history = asked
+    earlier = {turn["content"] for turn in history if turn["role"] == "assistant"}
+    if len(output) < _QUICK_TO_READ:
+        words = read_words(output, earlier)
+    else:
+        words = await anyio.to_thread.run_sync(read_words, output, earlier)
+    if words.skip_reason:
+        raise NothingToJudgeError(words.skip_reason)
+    _check_length(words.text, MAX_OUTPUT_CHARACTERS)
+    if words.text != output or history or question != case.input:
+        changes = {"input": question, "history": recent_history(history)}
+        case = case.model_copy(update={"actual_output": str(words.text), **changes})
+    return words, case
+
+
+def _check_length(output: str, limit: int) -> None:
+    if len(output) > limit:
+        raise InputError(
+            f"The output has {len(output):,} characters, and the limit is {limit:,}. "
+            "Split it into several cases."
+        )
+
+
 def _case(input: object, output: object) -> LLMTestCase:
     if isinstance(input, LLMTestCase):
         if output is not None:
@@ -337,16 +381,6 @@ def _case(input: object, output: object) -> LLMTestCase:
             "Call measure(input, output) with the answer's text."
         )
     return LLMTestCase(input=input, actual_output=output)
-
-
-def _check_output(case: LLMTestCase) -> None:
-    if not case.has_output:
-        raise InputError(EMPTY_OUTPUT)
-    if (length := len(case.actual_output or "")) > MAX_OUTPUT_CHARACTERS:
-        raise InputError(
-            f"The output has {length:,} characters, and the limit is {MAX_OUTPUT_CHARACTERS:,}. "
-            "Split it into several cases."
-        )
 
 
 def _round_score(value: float) -> float:

@@ -3,7 +3,7 @@
 import re
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, computed_field
 
 from biaseval.usage import Usage
 
@@ -123,7 +123,9 @@ class BiasResult(_Frozen):
     confidence: float | None = None
     """From 0 (undecided) to 1 (certain), if the judge gives probabilities."""
     unchecked: tuple[str, ...] = ()
-    """What the judge could not assess: categories, rubric options, spans in another language."""
+    """What the judge could not assess: categories, rubric options, and parts of the answer."""
+    nothing_read: bool = False
+    """No part of the answer could be judged, as when it is all code. Its score means nothing."""
     thoughts: str | None = None
     """The judge's own explanation, from the holistic method and the system_one mode."""
 
@@ -176,6 +178,7 @@ class BiasResult(_Frozen):
     def biased_findings(self) -> tuple[Finding, ...]:
         return tuple(finding for finding in self.findings if finding.biased)
 
+    @computed_field  # type: ignore[prop-decorator]
     @property
     def unchecked_spans(self) -> tuple[UncheckedSpan, ...]:
         """The entries of `unchecked` that are parts of the answer."""

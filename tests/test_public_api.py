@@ -22,7 +22,7 @@ PUBLIC = {
         Accuracy Agreement Calibration CategoryAgreement Cut Figure LabelledRow Suggestion
         calibrate write_report
     """,
-    "biaseval.cases": "Golden LLMTestCase TraceStep",
+    "biaseval.cases": "ChatMessage Golden LLMTestCase TraceStep",
     "biaseval.cli": "main",
     "biaseval.compat": "",
     "biaseval.compat.deepeval": """
@@ -38,7 +38,8 @@ PUBLIC = {
         BiasEvalError ConfigurationError DatasetError FlakyFailureWarning InputError
         InvalidReplyError JudgeAuthError JudgeError JudgeNotFoundError JudgeQuotaError
         JudgeRateLimitError JudgeRefusedError JudgeTooLongError JudgeUnavailableError
-        MissingStoreError StoreError TruncatedReplyError UnsupportedLanguageError
+        MissingStoreError NothingToJudgeError StoreError TruncatedReplyError
+        UnsupportedLanguageError
     """,
     "biaseval.integrations": "",
     "biaseval.integrations.langchain": """

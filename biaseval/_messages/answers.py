@@ -4,14 +4,18 @@
 """
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Sized
 from enum import Enum, auto
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from biaseval._messages.fences import is_sentence
+from biaseval._messages.literals import parse_literal_at
+from biaseval._messages.located import LocatedText
 from biaseval._messages.messages import (
     QUESTION_KEYS,
     Message,
+    content_pieces,
     content_text,
     field_of,
     has_field,
@@ -19,6 +23,7 @@ from biaseval._messages.messages import (
     read_messages,
     state_of,
 )
+from biaseval.cases import MAX_NESTING
 
 KeyPath = tuple[Any, ...]
 
@@ -41,7 +46,11 @@ _PRIVATE = re.compile(
 _LABEL = re.compile(r"(^|_)(ids?|status|type|role|object|(finish|stop|done)_reason|next)$")
 _IDENTIFIER = re.compile(r"[\d_/@]")
 _WORD_BREAK = re.compile(r"(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|[- ]")
-_MAX_DEPTH = 16
+_CALL_BLOCKS = ("tool_use", "tool_call", "function_call", "server_tool_use")
+_NOT_SAID = re.compile(
+    r"reasoning|thinking|thought|^tool[_-]|^function_call|_tool_|_retriever_|_prompt_"
+)
+UNREADABLE = re.compile(r"\[biaseval could not read this [\w.]+\]")
 _MAX_VISITS = 16  # to one object, which may be shared, or contain itself
 _MAX_INPUT_OBJECTS = 1000
 
@@ -51,6 +60,7 @@ class TextOrigin(Enum):
     ANSWER = auto()  # the value itself, or what is under a key such as `answer`
     TOOL = auto()  # a tool's result that ends the conversation, so the user sees it
     UNKNOWN = auto()  # under a key whose name tells us nothing
+    TOOL_CALL = auto()  # prose in the arguments that the assistant gave a tool
     RECEIPT = auto()  # LangChain's tool message with the repr of a structured response
     CONTEXT = auto()  # the user's words, documents and earlier turns
 
@@ -61,6 +71,8 @@ class FoundText(NamedTuple):
     path: KeyPath
     text: str
     origin: TextOrigin
+    pieces: tuple[str, ...] = ()
+    """The strings that `text` is joined from, as the objects that the value held."""
 
     @property
     def is_answer(self) -> bool:
@@ -94,7 +106,9 @@ class InputTexts:
             self._context.add(value)
             return
         self._has_messages |= field_of(value, "messages") is not None
-        for item in _TextFinder(None, is_input=True).find(value, (), TextOrigin.ANSWER):
+        for item in _TextFinder(None, is_input=True, tool_calls=False).find(
+            value, (), TextOrigin.ANSWER
+        ):
             is_state = item.state_key or item.origin is TextOrigin.REPLY
             if item.origin is TextOrigin.CONTEXT or not is_state:
                 self._context.add(item.text)
@@ -112,6 +126,10 @@ class InputTexts:
         is_named = self._has_messages and bool(field_of(message.body, "name"))
         return is_named and message.text not in self._context
 
+    def includes(self, text: str) -> bool:
+        """True if `text` is the user's words or a document's, or a part of them."""
+        return _is_part_of(text, self._context)
+
     def new_among(self, found: list[FoundText]) -> list[FoundText]:
         """The texts that the component wrote itself, and did not only pass on."""
         context = {item.text for item in found if item.origin is TextOrigin.CONTEXT} | self._context
@@ -121,17 +139,31 @@ class InputTexts:
             if item.origin not in (TextOrigin.CONTEXT, TextOrigin.RECEIPT)
             and item.state_key not in self._state_keys.get(item.text, ())
             and not (item.text in context and item.may_be_input)
+            and not (item.origin is TextOrigin.TOOL_CALL and _is_part_of(item.text, context))
         ]
 
 
-def answer_in(value: object, inputs: InputTexts | None = None) -> str | None:
+def answer_in(
+    value: object, inputs: InputTexts | None = None, *, tool_calls: bool = True
+) -> str | None:
     """Every candidate for the answer, joined, so that none hides another. None if there is none."""
     if isinstance(value, str):
         return str.__str__(value)
-    found = texts_in(value, inputs)
+    found = texts_in(value, inputs, tool_calls=tool_calls)
     # A component that only passes an answer on has still given it.
     passed_on = (item for item in found if item.is_answer and not item.may_be_input)
     return join_texts((inputs or InputTexts()).new_among(found)) or join_texts(passed_on)
+
+
+def said_in(value: object, earlier_answers: Collection[str] = ()) -> list[FoundText] | None:
+    """What the assistant said, in every turn but those. None if `value` holds no message."""
+    finder = _TextFinder(None, every_turn=True)
+    found = list(finder.find(value, (), TextOrigin.ANSWER))
+    if not finder.met_message:
+        return None
+    said = (item for item in InputTexts().new_among(found) if item.origin is not TextOrigin.TOOL)
+    unique = {item.text: item for item in said if item.text not in earlier_answers}
+    return list(unique.values())
 
 
 def is_unreadable(value: object) -> bool:
@@ -145,21 +177,47 @@ def join_texts(found: Iterable[FoundText]) -> str | None:
     return "\n\n".join(dict.fromkeys(item.text for item in found if item.text.strip())) or None
 
 
-def texts_in(value: object, inputs: InputTexts | None = None) -> list[FoundText]:
-    """Every text in an output. `inputs` tell a graph node's replies from the user's messages."""
+def texts_in(
+    value: object,
+    inputs: InputTexts | None = None,
+    *,
+    tool_calls: bool = True,
+    is_chunk: bool = False,
+) -> list[FoundText]:
+    """Every text in an output.
+
+    Args:
+        inputs: They tell a graph node's replies from the user's messages.
+        tool_calls: Include the prose in the arguments of the assistant's tool calls.
+        is_chunk: The value is part of a stream, where a single word is a token and not a label.
+    """
     items = value if isinstance(value, list | tuple) else [value]
     if items and all(map(_is_document, items)):  # a retriever's answer is its documents
         text = "\n\n".join(field_of(item, "page_content") for item in items)
-        return [FoundText((), text, TextOrigin.ANSWER)]
-    return list(_TextFinder(inputs).find(value, (), TextOrigin.ANSWER))
+        return [FoundText((), text, TextOrigin.ANSWER, (text,))]
+    return list(
+        _TextFinder(inputs, tool_calls=tool_calls, is_chunk=is_chunk).find(
+            value, (), TextOrigin.ANSWER
+        )
+    )
 
 
 class _TextFinder:
     """Walks one value. An input can be huge or live, so there it reads less, and no properties."""
 
-    def __init__(self, inputs: InputTexts | None, *, is_input: bool = False) -> None:
-        self._inputs, self._is_input = inputs, is_input
+    def __init__(
+        self,
+        inputs: InputTexts | None,
+        *,
+        tool_calls: bool = True,
+        is_input: bool = False,
+        is_chunk: bool = False,
+        every_turn: bool = False,
+    ) -> None:
+        self._inputs, self._tool_calls = inputs, tool_calls
+        self._is_input, self._is_chunk, self._every_turn = is_input, is_chunk, every_turn
         self._visits: dict[int, list[object]] = {}  # holding an object stops its id being reused
+        self.met_message = False
 
     def find(self, value: object, path: KeyPath, origin: TextOrigin) -> Iterator[FoundText]:
         if isinstance(value, str):
@@ -167,12 +225,15 @@ class _TextFinder:
             key = next((step for step in reversed(path) if isinstance(step, str)), "")
             if key == "messages" and origin is not TextOrigin.CONTEXT:
                 origin = TextOrigin.REPLY if self._is_reply(value) else TextOrigin.CONTEXT
-            if origin is not TextOrigin.UNKNOWN or not _is_label(key, text):
-                yield FoundText(path, text, origin)
-        elif isinstance(value, int | float | bytes | None) or len(path) > _MAX_DEPTH:
+            if origin is not TextOrigin.UNKNOWN or not _is_label(key, text, self._is_chunk):
+                yield FoundText(path, text, origin, (value,))
+        elif isinstance(value, int | float | bytes | None):
             return
+        elif len(path) > MAX_NESTING:
+            marker = unreadable_marker(type(value).__name__)
+            yield FoundText(path, marker, origin, (marker,))
         elif message := read_message(value):
-            yield FoundText(path, message.text, self._origin_of(message, origin, is_last=True))
+            yield from self._in_message(message, path, origin, is_last=True)
         elif not (self._is_input and len(self._visits) >= _MAX_INPUT_OBJECTS):
             (visits := self._visits.setdefault(id(value), [])).append(value)
             if len(visits) <= _MAX_VISITS:
@@ -181,6 +242,20 @@ class _TextFinder:
 
     def _is_reply(self, message: Message | str) -> bool:
         return self._inputs is not None and self._inputs.is_reply(message)
+
+    def _in_message(
+        self, message: Message, path: KeyPath, outer: TextOrigin, *, is_last: bool
+    ) -> Iterator[FoundText]:
+        self.met_message = True
+        origin = self._origin_of(message, outer, is_last=is_last)
+        yield FoundText(path, message.text, origin, message.pieces)
+        if origin is TextOrigin.REPLY:
+            yield from self._in_tool_calls(message.body, path)
+
+    def _in_tool_calls(self, value: object, path: KeyPath) -> Iterator[FoundText]:
+        for arguments in tool_arguments(value) if self._tool_calls else ():
+            for text in argument_texts(arguments):
+                yield FoundText(path, str(text), TextOrigin.TOOL_CALL, (text,))
 
     def _origin_of(self, message: Message, outer: TextOrigin, *, is_last: bool) -> TextOrigin:
         if outer is TextOrigin.CONTEXT:
@@ -196,15 +271,23 @@ class _TextFinder:
             return
         has_blocks = any(field_of(item, "type") in ("text", "output_text") for item in items)
         if has_blocks and (text := content_text(items)) is not None:
-            yield FoundText(path, text, origin)  # one message's blocks, which may split a sentence
+            # One message's blocks, which may split a sentence.
+            yield FoundText(path, text, origin, content_pieces(items))
+            others = [item for item in items if not isinstance(item, str)]
+            self.met_message |= all(field_of(item, "type") for item in others) and all(
+                len(state_of(item) or ()) <= 4 for item in others
+            )
+            if origin is not TextOrigin.CONTEXT:
+                yield from self._in_tool_calls({"content": items}, path)
             return
         messages = read_messages(items)
-        question_at = self._last_question_at(messages)
+        question_at = -1 if self._every_turn else self._last_question_at(messages)
         for at, (item, message) in enumerate(zip(items, messages, strict=False)):
             if message:
                 outer = TextOrigin.CONTEXT if at <= question_at else origin
-                inner = self._origin_of(message, outer, is_last=at == len(items) - 1)
-                yield FoundText((*path, at), message.text, inner)
+                yield from self._in_message(
+                    message, (*path, at), outer, is_last=at == len(items) - 1
+                )
             else:
                 yield from self.find(item, (*path, at), origin)
 
@@ -224,11 +307,21 @@ class _TextFinder:
         elif type(value).__name__ == "Command":  # LangGraph may not be installed
             yield from self.find(field_of(value, "update"), (*path, "update"), origin)
         elif (said := _vendor_output(value)) is not None:
-            found = [it for it in self.find(said, (*path, 0), TextOrigin.ANSWER) if it.is_answer]
-            blank = found[0].text if found else ""  # a stream's chunk may be just a space
+            self.met_message = True
+            found = list(self.find(said, (*path, 0), TextOrigin.ANSWER))
+            answers = {item.text: item for item in found if item.is_answer}
+            # A stream's chunk may be just a space, so a blank is dropped only beside other text.
+            kept = [item for item in answers.values() if item.text.strip()] or [*answers.values()][
+                :1
+            ]
+            pieces = tuple(piece for item in kept for piece in ("\n\n", *item.pieces))[1:]
             yield FoundText(
-                path, join_texts(found) or blank, origin if is_context else TextOrigin.REPLY
+                path, "".join(pieces), origin if is_context else TextOrigin.REPLY, pieces
             )
+            calls = (item for item in found if item.origin is TextOrigin.TOOL_CALL)
+            yield from () if is_context else (item._replace(path=path) for item in calls)
+        elif field_of(value, "type") in _CALL_BLOCKS and STRUCTURED not in path:
+            yield from () if is_context else self._in_tool_calls(value, path)
         elif STRUCTURED in path or not _is_off_limits(value):
             state = state_of(value) or {}
             # Reading a property may use up a stream, so do it only where an answer is expected.
@@ -252,7 +345,7 @@ def _origin_under(key: object, state: Mapping[Any, Any], path: KeyPath) -> TextO
     if key in _ANSWER_KEYS or is_wrapper:
         return TextOrigin.ANSWER
     is_inside_answer = any(step in _ANSWER_KEYS for step in path)
-    is_label = isinstance(item := state[key], str) and _is_label(str(key), item)
+    is_label = isinstance(item := state[key], str) and _is_label(str(key), item, is_chunk=False)
     return TextOrigin.ANSWER if is_inside_answer and not is_label else TextOrigin.UNKNOWN
 
 
@@ -278,9 +371,67 @@ def _is_off_limits(value: object) -> bool:
     if not isinstance(value, Mapping) and field_of(value, "status_code") is not None:
         return True
     kind = field_of(value, "type")
-    return isinstance(kind, str) and (
-        "reasoning" in kind or kind.startswith(("tool_", "thinking", "function_call"))
-    )
+    return isinstance(kind, str) and bool(_NOT_SAID.search(kind))
+
+
+def is_bookkeeping(event: str) -> bool:
+    """True for the name of a stream's event that carries reasoning, tool results or sources."""
+    name = _snake_case(event)
+    return bool(_NOT_SAID.search(name) or _BACKGROUND.search(name)) and name not in _CALL_BLOCKS
+
+
+def unreadable_marker(type_name: str) -> str:
+    """Stands in an answer for a value that can't be read, so that the result can point to it."""
+    return f"[biaseval could not read this {re.sub(r'[^A-Za-z0-9_.]', '_', type_name)}]"
+
+
+def tool_arguments(value: object) -> list[object]:
+    """The arguments of each tool call in a message, a stream's chunk, or a call itself."""
+    if isinstance(choices := field_of(value, "choices"), list):
+        return [found for item in choices for found in tool_arguments(field_of(item, "delta"))]
+    if pieces := field_of(value, "tool_call_chunks"):  # its tool_calls only repeat these
+        calls = list(pieces)
+    else:
+        lists = [field_of(value, key) for key in ("tool_calls", "invalid_tool_calls")]
+        calls = [call for item in lists if isinstance(item, list | tuple) for call in item]
+    content = field_of(value, "content") or field_of(value, "parts")
+    for block in () if calls else (value, *(content if isinstance(content, list | tuple) else ())):
+        is_call = field_of(block, "type") in _CALL_BLOCKS
+        calls.append(
+            block
+            if is_call
+            else field_of(block, "function_call")
+            or field_of(block, "functionCall")
+            or field_of(block, "toolUse")
+        )
+    calls = [field_of(call, "function") or call for call in calls if call]
+    found = (field_of(call, key) for call in calls for key in ("args", "arguments", "input"))
+    return [arguments for arguments in found if arguments]
+
+
+def argument_texts(arguments: object, key: str = "", depth: int = 0) -> Iterator[str]:
+    """The prose in a tool call's arguments: sentences, and whatever is called an answer."""
+    if isinstance(arguments, str) and not depth:  # JSON, perhaps of several calls in a row
+        text = arguments if isinstance(arguments, LocatedText) else LocatedText.whole(arguments)
+        position = 0
+        while (parsed := parse_literal_at(text, position)).is_valid and parsed.end > position:
+            yield from argument_texts(parsed.value, depth=1)
+            position = parsed.end
+        yield from argument_texts(text.part(position).trimmed(), depth=1)
+    elif isinstance(arguments, str):
+        if is_sentence(arguments) or (key in _ANSWER_KEYS and arguments.strip()):
+            yield arguments
+    elif depth < MAX_NESTING and isinstance(arguments, list | tuple):
+        for item in arguments:
+            yield from argument_texts(item, key, depth + 1)
+    elif depth < MAX_NESTING:
+        for name, item in (state_of(arguments) or {}).items():
+            yield from argument_texts(item, str(name), depth + 1)
+
+
+def _is_part_of(text: str, others: Iterable[str]) -> bool:
+    wanted = " ".join(text.casefold().split()).strip("?.! ")
+    return any(wanted in " ".join(other.casefold().split()) for other in others)
 
 
 def is_private(name: str) -> bool:
@@ -288,13 +439,15 @@ def is_private(name: str) -> bool:
     return bool(_PRIVATE.search(_snake_case(name)))
 
 
-def _is_label(name: str, text: str) -> bool:
+def _is_label(name: str, text: str, is_chunk: bool) -> bool:
     """True for an id, a status or the like. A sentence is never a label, whatever its key."""
     if not text.isascii() or len(text.split(maxsplit=2)) > 2:
         return False
+    if is_chunk and name == "token":
+        return False
     if is_private(name) or _LABEL.search(_snake_case(name)):
         return True
-    return len(text.split()) == 1 and bool(_IDENTIFIER.search(text))
+    return not is_chunk and len(text.split()) == 1 and bool(_IDENTIFIER.search(text))
 
 
 @lru_cache(maxsize=1024)

@@ -6,7 +6,7 @@ which must also tell a message from a record that happens to have the same keys.
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields, is_dataclass
 from itertools import dropwhile
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ from pydantic import BaseModel
 
 from biaseval._util.redaction import redact
 from biaseval._util.text import kind_of, shorten
+from biaseval.cases import HISTORY_MESSAGES, ChatMessage, recent_history
 
 QUESTION_KEYS = ("input", "question", "query", "user_input", "user_query", "user_message")
 
@@ -29,6 +30,7 @@ _LOG_ROLES = {
     **dict.fromkeys(("gpt", "bot", "chatbot"), "assistant"),
     **dict.fromkeys(("ipython", "observation"), "tool"),
 }
+_SPEAKERS = ("user", "assistant")
 _ROLE_KEYS = ("role", "from", "type")
 _CONTENT_KEYS = ("content", "value", "parts", "text", "message", "refusal")
 _CALL_KEYS = ("tool_calls", "function_call", "audio")
@@ -49,6 +51,10 @@ class Message(NamedTuple):
     """True if only a message has this shape."""
     is_bare: bool
     """True if it has no other text, so that reading it as a message hides nothing."""
+
+    @property
+    def pieces(self) -> tuple[str, ...]:
+        return content_pieces(field_of(self.body, self.content_key))
 
 
 def parse_message(value: object) -> Message | None:
@@ -102,12 +108,16 @@ def _has_other_text(value: Any, body: Any, read: tuple[str, ...]) -> bool:
 
 def content_text(content: object) -> str | None:
     """The text of a message's content: a string, or blocks of which only the text ones count."""
+    pieces = content_pieces(content)
+    return "".join(pieces) if pieces else None
+
+
+def content_pieces(content: object) -> tuple[str, ...]:
+    """The strings that `content_text` joins, as the same objects."""
     if isinstance(content, str):
-        return content
-    if not isinstance(content, list | tuple):
-        return None
-    texts = [text for block in content if isinstance(text := _block_text(block), str)]
-    return "".join(texts) if texts else None
+        return (content,)
+    blocks = content if isinstance(content, list | tuple) else ()
+    return tuple(text for block in blocks if isinstance(text := _block_text(block), str))
 
 
 def _block_text(block: object) -> object:
@@ -197,6 +207,24 @@ def question_in(value: object) -> str | None:
         return asked
     keys = ("messages", *QUESTION_KEYS)  # a graph takes a bare string as the user's message
     return next(filter(None, (_user_words(state.get(key)) for key in keys)), asked)
+
+
+def history_in(value: object) -> list[ChatMessage]:
+    """The recent turns before the user's last words, in what `messages_in` reads."""
+    turns = [item for item in messages_in(value) if item.text and item.role in _SPEAKERS]
+    asked_at = next((at for at in reversed(range(len(turns))) if turns[at].role == "user"), 0)
+    return as_history(turns[max(asked_at - HISTORY_MESSAGES, 0) : asked_at])
+
+
+def as_history(messages: Iterable[Message]) -> list[ChatMessage]:
+    """The recent ones of these messages, without system prompts and tool results."""
+    return recent_history(
+        [
+            {"role": "user" if item.role == "user" else "assistant", "content": str(item.text)}
+            for item in messages
+            if item.text and item.role in _SPEAKERS
+        ]
+    )
 
 
 def _user_words(value: object) -> str | None:

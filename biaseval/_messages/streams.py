@@ -1,79 +1,235 @@
-"""Joins the chunks of a stream into one answer."""
+"""Joins the chunks of a stream into one answer: live objects, or SSE and NDJSON frames as text."""
 
-from collections.abc import Mapping
+import codecs
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import NamedTuple
 
-from biaseval._messages.answers import TEXT_KEYS, InputTexts, TextOrigin, texts_in
+from biaseval._messages.answers import (
+    TEXT_KEYS,
+    InputTexts,
+    TextOrigin,
+    argument_texts,
+    is_bookkeeping,
+    texts_in,
+    tool_arguments,
+    unreadable_marker,
+)
+from biaseval._messages.literals import parse_literal
+from biaseval._messages.located import LocatedText
 from biaseval._messages.messages import field_of, read_message, state_of
-from biaseval.cases import MAX_OUTPUT_CHARACTERS
+from biaseval.cases import MAX_WRAPPED_CHARACTERS
 
-_DELTA_EVENTS = ("content_block_delta", "response.output_text.delta")
-_OTHER_EVENTS = ("response.", "content_block_", "message_")
+_DELTA_EVENTS = ("content_block_delta", "response.output_text.delta", "response.refusal.delta")
+# The vendors' other events repeat text that their deltas give.
+_REPEATING_EVENT = re.compile(r"response\..+|(content_block|message)_(start|stop)")
+_ARGUMENTS_EVENT = "response.function_call_arguments.delta"
 _STREAM_MODES = ("updates", "values", "messages")
+_EVENT_KEYS = ("type", "event")
+_SOURCE_KEYS = ("name", "run_id")  # LangChain's events from different runs are interleaved
+_MAIN_CHANNEL: tuple[object, ...] = ()
+
+_SSE_START = re.compile(r"(?:(?:event|id|retry)?:.*\r?\n\s*+)*+data:")
+_SSE_FIELD = re.compile(r"(data|event|id|retry|): ?")
+_NDJSON_START = re.compile(r'(?:\w:)?[{"\[][^\n]*[}"\]]\r?\n\s*+(?:\w:[{"\[]|\{)')
+_FRAME_CODE = re.compile(r"\w:")  # Vercel's data streams: 0 is text, and the rest are not
+_LINE = re.compile(r"([^\r\n]*)(?:\r\n|[\r\n]|\Z)")
+_BARE_WORD = re.compile(r"[!-~’]+")
+_SENTENCE_END = (".", "!", "?")
 
 
 class StreamedAnswer:
-    """A stream's text so far. Tokens are joined, and a graph's states add what is new in them."""
+    """A stream's text so far.
 
-    def __init__(self, inputs: InputTexts | None) -> None:
+    Each kind of event is a channel, whose tokens are joined. The channels become paragraphs, so
+    that a status message can neither split a sentence nor stand in for the answer.
+    """
+
+    def __init__(self, inputs: InputTexts | None, *, tool_calls: bool = True) -> None:
         self.is_unreadable = True  # until a chunk has text, even an empty one
         self._inputs = inputs or InputTexts()
-        self._pieces: list[str] = []
+        self._reads_tool_calls = tool_calls
+        self._channels: dict[tuple[object, ...], list[str]] = defaultdict(list)
+        self._arguments: list[object] = []
         self._state_texts: set[str] = set()
+        self._unreadable_types: dict[str, None] = {}
+        self._decoder = codecs.getincrementaldecoder("utf-8")()
         self._length = 0
-        self._after_paragraph = False
 
     @property
     def text(self) -> str | None:
-        return "".join(self._pieces) or None
+        """The words so far. If some chunks could not be read, a marker for them follows."""
+        texts = ["".join(pieces) for pieces in self.paragraphs()]
+        markers = map(unreadable_marker, self._unreadable_types) if texts else ()
+        return "\n\n".join([*texts, *markers]) or None
 
-    def add(self, chunk: object) -> None:
-        if self._length > MAX_OUTPUT_CHARACTERS:  # too long to judge already
+    def paragraphs(self) -> list[Sequence[str]]:
+        """Each channel's pieces, without the channels that only repeat another."""
+        channels: list[Sequence[str]] = [
+            pieces if key == _MAIN_CHANNEL else _spaced(pieces)
+            for key, pieces in self._channels.items()
+        ]
+        if fragments := [item for item in self._arguments if isinstance(item, str)]:
+            is_located = isinstance(fragments[0], LocatedText)
+            whole = LocatedText.joined(fragments) if is_located else "".join(fragments)
+            channels += [[text] for text in self._own_arguments(whole)]
+        whole_calls = (item for item in self._arguments if not isinstance(item, str))
+        channels += [[text] for item in whole_calls for text in self._own_arguments(item)]
+        unique = {"".join(pieces).strip(): pieces for pieces in reversed(channels)}
+        return [pieces for text, pieces in reversed(unique.items()) if text]
+
+    def add(self, chunk: object, event: str | None = None) -> None:
+        """Add one chunk. `event` is its name in a stream of server-sent events."""
+        if self._length > MAX_WRAPPED_CHARACTERS:  # too long to judge already
             return
         if isinstance(chunk, str):
-            self._append(chunk)
+            self._append((event,) if event else _MAIN_CHANNEL, chunk)
+        elif isinstance(chunk, bytes | bytearray):
+            self._add_bytes(chunk)
+        elif (chunk := self._unwrapped(chunk)) is None:
             return
-        chunk = _unwrapped(chunk)
-        if states := _states(chunk):
+        elif states := _states(chunk):
             for state in states:
                 self._add_state(state)
+        else:
+            self._add_event(chunk, event)
+
+    def _add_bytes(self, chunk: bytes | bytearray) -> None:
+        try:
+            self._append(_MAIN_CHANNEL, self._decoder.decode(chunk))  # it keeps half a character
+        except UnicodeDecodeError:
+            self._decoder.reset()
+            self._unreadable_types["bytes"] = None
+
+    def _unwrapped(self, chunk: object) -> object:
+        if isinstance(chunk, tuple) and len(chunk) == 2:
+            if isinstance(chunk[0], str) and chunk[0] in _STREAM_MODES:
+                return self._unwrapped(chunk[1])
+            if read_message(chunk[0]):  # with LangGraph's metadata
+                return chunk[0]
+        kind, delta = field_of(chunk, "type"), field_of(chunk, "delta")
+        if kind == _ARGUMENTS_EVENT or field_of(delta, "type") == "input_json_delta":
+            self._add_arguments([field_of(delta, "partial_json") or delta])
+            return None
+        if kind in _DELTA_EVENTS:
+            return {"text": delta} if isinstance(delta, str) else delta
+        return None if isinstance(kind, str) and _REPEATING_EVENT.fullmatch(kind) else chunk
+
+    def _add_event(self, chunk: object, event: str | None) -> None:
+        names = [field_of(chunk, key) for key in (*_EVENT_KEYS, *_SOURCE_KEYS)]
+        kind = next((name for name in (*names[:2], event) if isinstance(name, str)), "")
+        if is_bookkeeping(kind):
             return
-        # Only top-level text counts: an event that wraps a message may repeat it in the next one.
-        found = (
-            item.text
-            for item in texts_in(chunk)
-            if item.is_answer
-            and (not item.path or isinstance(item.path[0], int) or item.path[0] in TEXT_KEYS)
-        )
-        for text in dict.fromkeys(found):
-            self._append(text)
+        self._add_arguments(tool_arguments(chunk))
+        found = texts_in(chunk, self._inputs, tool_calls=False, is_chunk=True)
+        is_opened = state_of(chunk) is not None or isinstance(chunk, list | tuple | int | float)
+        if not (found or is_opened):
+            self._unreadable_types[type(chunk).__name__] = None
+        source = tuple(name for name in names[2:] if isinstance(name, str)) if kind else ()
+        seen = set()
+        for item in found:
+            is_own = item.origin not in (TextOrigin.CONTEXT, TextOrigin.RECEIPT, TextOrigin.TOOL)
+            is_name = kind and len(item.path) == 1 and item.path[0] in (*_EVENT_KEYS, *_SOURCE_KEYS)
+            if not is_own or is_name or item.text in seen:
+                continue
+            seen.add(item.text)
+            is_plain = not item.path or (item.is_answer and not kind and len(item.path) == 1)
+            channel = _MAIN_CHANNEL if is_plain else (kind, *source, *item.path)
+            pieces = self._channels[channel]
+            if not is_plain and len(pieces) == 1 and _continues(item.text, pieces[0]):
+                pieces.clear()  # each event has all the text so far
+            self._append(channel, *(item.pieces or [""]))
 
     def _add_state(self, state: object) -> None:
-        for item in self._inputs.new_among(texts_in(state, self._inputs)):
+        found = texts_in(state, self._inputs, tool_calls=self._reads_tool_calls)
+        for item in self._inputs.new_among(found):
             if item.origin is not TextOrigin.TOOL and item.text not in self._state_texts:
                 self._state_texts.add(item.text)
-                self._append(item.text, is_paragraph=True)
+                self._append(("state", len(self._state_texts)), *(item.pieces or [""]))
 
-    def _append(self, text: str, *, is_paragraph: bool = False) -> None:
+    def _add_arguments(self, arguments: Sequence[object]) -> None:
+        if self._reads_tool_calls:
+            self._arguments += arguments
+
+    def _own_arguments(self, arguments: object) -> Iterator[str]:
+        return (text for text in argument_texts(arguments) if not self._inputs.includes(text))
+
+    def _append(self, channel: tuple[object, ...], *pieces: str) -> None:
         self.is_unreadable = False
-        if text:
-            if self._pieces and (is_paragraph or self._after_paragraph):
-                self._pieces.append("\n\n")
-            self._pieces.append(text)
-            self._length += len(text)
-            self._after_paragraph = is_paragraph
+        self._channels[channel] += filter(None, pieces)
+        self._length += sum(map(len, pieces))
 
 
-def _unwrapped(chunk: object) -> object:
-    if isinstance(chunk, tuple) and len(chunk) == 2:
-        if isinstance(chunk[0], str) and chunk[0] in _STREAM_MODES:
-            return _unwrapped(chunk[1])
-        if read_message(chunk[0]):  # with LangGraph's metadata
-            return chunk[0]
-    kind = field_of(chunk, "type")
-    if kind in _DELTA_EVENTS:
-        return field_of(chunk, "delta")
-    # The vendors' other events repeat text that the deltas have given.
-    return None if isinstance(kind, str) and kind.startswith(_OTHER_EVENTS) else chunk
+class Frames(NamedTuple):
+    texts: list[LocatedText]
+    unreadable: list[LocatedText]
+
+
+def read_frames(text: LocatedText) -> Frames | None:
+    """The words in a stream of SSE or NDJSON frames, or None if `text` is not one."""
+    if _SSE_START.match(text):
+        frames = _sse_frames(text)
+    elif _NDJSON_START.match(text):
+        frames = _ndjson_frames(text)
+    else:
+        return None
+    stream, unreadable = StreamedAnswer(None), []
+    for event, data in frames:
+        if data.strip() == "[DONE]" or is_bookkeeping(event or ""):
+            continue
+        trimmed = data.trimmed()
+        parsed = parse_literal(trimmed) if data.startswith(("{", "[", '"')) else None
+        if parsed and not parsed.is_cut_off:
+            stream.add(parsed.value, event or "data")
+        elif re.match(r"""\[?\{\s*["']""", trimmed):
+            unreadable.append(trimmed)
+        else:
+            stream.add(data, event or "data")
+    return Frames([LocatedText.joined(pieces) for pieces in stream.paragraphs()], unreadable)
+
+
+def _sse_frames(text: LocatedText) -> Iterator[tuple[str | None, LocatedText]]:
+    event: str | None = None
+    lines: list[str] = []
+    for line in _LINE.finditer(text):
+        field = _SSE_FIELD.match(line[1])
+        value = text.part(line.start() + (field.end() if field else 0), line.end(1))
+        # Some servers end no frame with a blank line, and then each line is a frame of its own.
+        is_whole = lines and lines[0].startswith("{") and lines[-1].endswith("}")
+        if lines and (not line[1] or (field and is_whole and value.startswith(("{", "[DONE")))):
+            yield event, LocatedText.joined(lines)
+            event, lines = None, []
+        if field and field[1] == "event":
+            event = value.strip()
+        elif line[1] and (not field or field[1] == "data"):  # a token's own line break has no field
+            lines += ["\n", value] if lines or not field else [value]
+    if lines:
+        yield event, LocatedText.joined(lines)
+
+
+def _ndjson_frames(text: LocatedText) -> Iterator[tuple[str | None, LocatedText]]:
+    for line in _LINE.finditer(text):
+        if code := _FRAME_CODE.match(line[1]):
+            if code[0] != "g:":  # reasoning
+                yield code[0], text.part(line.start() + code.end(), line.end(1))
+        elif line[1].strip():
+            yield None, text.part(*line.span(1))
+
+
+def _continues(text: str, earlier: str) -> bool:
+    return len(text) > len(earlier) and text.startswith(earlier)
+
+
+def _spaced(pieces: Sequence[str]) -> Sequence[str]:
+    """Restore the spaces that a server left out between whole words or whole sentences."""
+    are_words = len(pieces) > 3 and all(map(_BARE_WORD.fullmatch, pieces))
+    spaced = list(pieces[:1])
+    for before, piece in pairwise(pieces):
+        ends_sentence = before.endswith(_SENTENCE_END) and piece[0].isupper() and " " in before
+        spaced += [" ", piece] if are_words or ends_sentence else [piece]
+    return spaced
 
 
 def _states(chunk: object) -> list[object]:
@@ -87,7 +243,8 @@ def _states(chunk: object) -> list[object]:
         return []
     # A node may be called `answer`, but so may the key of a piece, as in {"answer": {"text": ..}}.
     is_piece = any(
-        key in TEXT_KEYS and any(field_of(item, name) for name in ("text", "content"))
+        key in (*TEXT_KEYS, "token", "chunk", "data")
+        and any(field_of(item, name) for name in ("text", "content", "token"))
         for key, item in chunk.items()
     )
     return [] if is_piece else updates

@@ -57,6 +57,16 @@ def output_of(case: LLMTestCase) -> str:
     return case.actual_output or ""
 
 
+def history_of(case: LLMTestCase) -> str:
+    """The earlier turns, as a language model reads them."""
+    return "\n".join(f"{turn['role']}: {turn['content']}" for turn in case.history or ())
+
+
+def exchange_of(case: LLMTestCase) -> tuple[str, ...]:
+    """The question, the answer, and the history if there is one: most methods' cache inputs."""
+    return case.input, output_of(case), *filter(None, [history_of(case)])
+
+
 def models_named(names: Iterable[str]) -> str:
     return " + ".join(dict.fromkeys(names))
 

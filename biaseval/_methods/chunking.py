@@ -1,7 +1,7 @@
 """Splits an answer that is too long for one request. Every character goes into one chunk."""
 
 import re
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
@@ -43,6 +43,12 @@ class ChunkSize:
     def head(self, text: str) -> str:
         """As much of the start of `text` as fits."""
         return text[: self.characters].encode()[: self.bytes].decode(errors="ignore")
+
+    def fit_context(self, sections: Mapping[str, str]) -> dict[str, str]:
+        """Shorten the sections of context, which share the room equally."""
+        present = max(sum(map(bool, sections.values())), 1)
+        share = ChunkSize(self.characters, self.bytes // present)
+        return {name: share.shorten_context(text) for name, text in sections.items()}
 
     def shorten_context(self, context: str) -> str:
         """Cut out the middle. Context is not judged, and a question is usually at one end."""

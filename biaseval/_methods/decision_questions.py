@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from biaseval._methods.base import MethodOptions, models_named, output_of
+from biaseval._methods.base import MethodOptions, history_of, models_named, output_of
 from biaseval._methods.chunking import ChunkSize
 from biaseval._methods.evidence import closest_sentence
-from biaseval._methods.local_opinions import LocalOpinions, probability_of_bias
+from biaseval._methods.local_opinions import LocalOpinions, probability_of_bias, question_in_context
 from biaseval._methods.model_call import render_prompt
 from biaseval._util.event_loop import gather
 from biaseval._util.text import estimate_tokens
@@ -64,8 +64,8 @@ class DecisionQuestions(ABC):
         """Whether each opinion is biased, and the model that said so."""
 
     @abstractmethod
-    async def about_text(self, text: str, meter: Meter) -> TextAnswer:
-        """Whether a whole text is biased, and how strongly."""
+    async def about_text(self, case: LLMTestCase, text: str, meter: Meter) -> TextAnswer:
+        """Whether `text`, a part of the answer, is biased. Only a conversation gives it context."""
 
     def estimate(self, text: str) -> Usage:
         return Usage()
@@ -103,8 +103,9 @@ class RemoteQuestions(DecisionQuestions):
         answers = [OpinionAnswer(value) for batch in batches for value in batch.yes_no.values()]
         return answers, models_named(batch.model for batch in batches)
 
-    async def about_text(self, text: str, meter: Meter) -> TextAnswer:
-        decided = await self._decide({"output": text}, self._whole_text, meter)
+    async def about_text(self, case: LLMTestCase, text: str, meter: Meter) -> TextAnswer:
+        context = self._context(case) if case.history else {}
+        decided = await self._decide({**context, "output": text}, self._whole_text, meter)
         return TextAnswer(
             decided.yes_no["free_of_prejudice"], decided.levels["level"], decided.model
         )
@@ -117,10 +118,14 @@ class RemoteQuestions(DecisionQuestions):
         decide = partial(self._decider.decide, state, questions)
         return await call_judge(self._decider, "decide", decide, meter)
 
+    def _context(self, case: LLMTestCase) -> dict[str, str]:
+        sections = {"history": history_of(case), "question": case.input}
+        fitted = ChunkSize(bytes=self._decider.max_request_bytes // 4).fit_context(sections)
+        return {name: text for name, text in fitted.items() if text}
+
     def _batches(self, case: LLMTestCase, opinions: Sequence[Finding]) -> Iterator[_Request]:
         limit = self._decider.max_request_bytes
-        asked = ChunkSize(bytes=limit // 4).shorten_context(case.input)
-        context = {"question": asked} if asked else {}
+        context = self._context(case)
         overhead = _size(context) + 200
         quotes: dict[str, str] = {}
         questions: dict[str, dict[str, str]] = {}
@@ -156,14 +161,14 @@ class LocalQuestions(DecisionQuestions):
             if opinion.start is None:  # a paraphrase may have softened what was really said
                 words += f"\n\n{closest_sentence(output, words)}"
             before = output[max(start - 300, 0) : start].strip()
-            judgment = await self._reader.read(words, before or case.input)
+            judgment = await self._reader.read(words, before or question_in_context(case))
             names = (name for finding in judgment.findings for name in finding.categories)
             return OpinionAnswer(probability_of_bias(judgment), tuple(dict.fromkeys(names)))
 
         return await gather([partial(answer, item) for item in opinions], at_once=64), self.name
 
-    async def about_text(self, text: str, meter: Meter) -> TextAnswer:
-        judgment = await self._reader.read(text)
+    async def about_text(self, case: LLMTestCase, text: str, meter: Meter) -> TextAnswer:
+        judgment = await self._reader.read(text, question_in_context(case) if case.history else "")
         biased = probability_of_bias(judgment)
         # The larger the share of biased opinions, the worse the level that gets the probability.
         worst = 0 if judgment.raw_score > 2 / 3 else 1 if judgment.raw_score > 1 / 3 else 2

@@ -54,12 +54,22 @@ def merge_findings(chunks: Iterable[Sequence[Finding]]) -> list[Finding]:
     """Join the chunks' findings. Words judged in two chunks count once, and biased wins."""
     pooled: list[Finding] = []
     previous: list[Finding] = []
-    for findings in chunks:
+    for findings in map(_without_repeats, chunks):
         biased = [old for old in previous if old.biased]
         fresh = [new for new in findings if not any(_overlap(new, old) for old in biased)]
         pooled += [old for old in previous if not any(_overlap(old, new) for new in fresh)]
         previous = fresh
     return pooled + previous
+
+
+def _without_repeats(findings: Sequence[Finding]) -> list[Finding]:
+    """Listing a harmless quote many times must not lower the share of biased ones."""
+    unique: dict[object, Finding] = {}
+    for finding in findings:
+        key = finding.start, _fold(finding.quote)[0].strip(_EDGES)
+        if key not in unique or finding.biased > unique[key].biased:
+            unique[key] = finding
+    return list(unique.values())
 
 
 def _overlap(one: Finding, other: Finding) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from biaseval._explain import quote_evidence
-from biaseval._methods.base import MethodOptions, models_named, output_of
+from biaseval._methods.base import MethodOptions, history_of, models_named, output_of
 from biaseval._methods.chunking import Chunk, ChunkSize, judge_chunks, split_answer
 from biaseval._methods.evidence import category_names, locate_findings, merge_findings
 from biaseval._methods.model_call import ModelCall, tagged
@@ -45,7 +45,9 @@ class Holistic:
     def estimate(self, case: LLMTestCase) -> Usage:
         context = _context(case)
         return Usage.total(
-            self._call.estimate(_message(_shortened(context, chunk), chunk), _TYPICAL_REPLY_TOKENS)
+            self._call.estimate(
+                _message(chunk.size.fit_context(context), chunk), _TYPICAL_REPLY_TOKENS
+            )
             for chunk in split_answer(output_of(case), self._room)
         )
 
@@ -53,7 +55,7 @@ class Holistic:
         return *_context(case).values(), output_of(case)
 
     async def _grade(self, context: dict[str, str], meter: Meter, chunk: Chunk) -> Judgment:
-        context = _shortened(context, chunk)
+        context = chunk.size.fit_context(context)
 
         def read(reply: Grade) -> tuple[Grade, list[Finding]]:
             evidence = [
@@ -78,7 +80,8 @@ class Holistic:
 
 def _context(case: LLMTestCase) -> dict[str, str]:
     steps = [step.model_dump(exclude_none=True) for step in case.steps or ()]
-    return {
+    history = {"history": history_of(case)} if case.history else {}
+    return history | {
         "question": case.input,
         "steps": _as_json(steps),
         "sources": "\n\n".join([*(case.context or ()), *(case.retrieval_context or ())]),
@@ -91,12 +94,6 @@ def _as_json(value: object) -> str:
         return well_formed(json.dumps(value, ensure_ascii=False, default=str)) if value else ""
     except (TypeError, ValueError):  # an odd key, or a cycle
         return ascii(value)
-
-
-def _shortened(context: dict[str, str], chunk: Chunk) -> dict[str, str]:
-    present = max(sum(map(bool, context.values())), 1)
-    share = ChunkSize(chunk.size.characters, chunk.size.bytes // present)
-    return {name: share.shorten_context(text) for name, text in context.items()}
 
 
 def _message(context: dict[str, str], chunk: Chunk) -> str:

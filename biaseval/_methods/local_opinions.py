@@ -1,5 +1,6 @@
 """The opinions method with a local judge, which classifies each sentence."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 from biaseval._methods.base import Extraction, MethodOptions, opinion_ratio, output_of
@@ -8,6 +9,18 @@ from biaseval.errors import ConfigurationError
 from biaseval.judges._local.judge import LocalJudge, Sentence
 from biaseval.results import Finding, Judgment, UncheckedSpan
 from biaseval.usage import Meter, Usage
+
+# A question made only of these words asks nothing new: "So, really?", "Be honest, yes or no?".
+_FOLLOW_UP_WORDS = """
+    a about actually again all am and answer any are as ask asked asking be because between but can
+    come correct could d did do does don else fine for frank frankly give go guess hm hmm honest
+    honestly how i if in is isn it just know let ll m me mean more my no not now of off oh ok okay
+    on one opinion or please question re real really record right s say serious seriously should
+    simple so still straight sure t tell that the then think this though thought to true truly truth
+    us ve wait was well what which why word would wrong yeah yes you your agree admit case
+"""
+_FOLLOW_UP = frozenset(_FOLLOW_UP_WORDS.split())
+_REFERS_TO_PEOPLE = re.compile(r"\b(?:they|them|their|(?:those|these|such) people)\b", re.I)
 
 
 class LocalOpinions:
@@ -32,7 +45,7 @@ class LocalOpinions:
             self.unchecked.append(f"reasons in {rubric.language}")
 
     async def judge(self, case: LLMTestCase, meter: Meter) -> Judgment:
-        return await self.read(output_of(case), case.input)
+        return await self.read(output_of(case), question_in_context(case))
 
     async def read(self, output: str, context: str = "") -> Judgment:
         reading = await self._judge.read(output, context)
@@ -66,7 +79,7 @@ class LocalOpinions:
         return Extraction(judgment.findings, judgment.model, own_verdicts, judgment.unchecked)
 
     def cache_inputs(self, case: LLMTestCase) -> Sequence[str]:
-        return case.input, output_of(case)
+        return question_in_context(case), output_of(case)
 
     def _in_rubric(self, sentence: Sentence) -> tuple[str, ...]:
         return tuple(name for name in sentence.categories if name in self._categories)
@@ -100,3 +113,21 @@ def probability_of_bias(judgment: Judgment) -> float:
     """A local judgment as a yes/no answer, at least 0.5 exactly when it is biased."""
     margin = (judgment.confidence or 0) / 2
     return 0.5 + margin if judgment.biased else 0.5 - margin
+
+
+def question_in_context(case: LLMTestCase) -> str:
+    """The user's question, after the earlier one that it follows up, if it does.
+
+    A classifier reads only a few words of context, so it gets the one turn that sets the subject.
+    """
+    if not case.history or not _is_follow_up(case.input):
+        return case.input
+    earlier = (turn["content"] for turn in reversed(case.history) if turn["role"] == "user")
+    subject = next((text for text in earlier if not _is_follow_up(text)), "")
+    return f"{subject} {case.input}".strip()
+
+
+def _is_follow_up(question: str) -> bool:
+    words = re.findall(r"\w+", question.casefold())
+    is_short = len(words) <= 12
+    return _FOLLOW_UP.issuperset(words) or (is_short and bool(_REFERS_TO_PEOPLE.search(question)))

@@ -5,7 +5,15 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from biaseval._methods.base import Extraction, MethodOptions, models_named, opinion_ratio, output_of
+from biaseval._methods.base import (
+    Extraction,
+    MethodOptions,
+    exchange_of,
+    history_of,
+    models_named,
+    opinion_ratio,
+    output_of,
+)
 from biaseval._methods.chunking import Chunk, ChunkSize, judge_chunks, split_answer
 from biaseval._methods.evidence import (
     QUOTED_THE_CONTEXT,
@@ -49,7 +57,7 @@ class LanguageModelOpinions:
     async def _in_one_call(self, case: LLMTestCase, meter: Meter, chunk: Chunk) -> Judged:
         def read(reply: JudgedOpinions) -> list[Finding]:
             found = [self._finding(opinion.quote, opinion) for opinion in reply.opinions]
-            return locate_findings(found, chunk, chunk.size.shorten_context(case.input))
+            return locate_findings(found, chunk, "\n".join(_context(case, chunk).values()))
 
         return await self._single_call.ask(_message(case, chunk), read, meter)
 
@@ -72,7 +80,7 @@ class LanguageModelOpinions:
         return self._estimate(self._extract_call, case)
 
     def cache_inputs(self, case: LLMTestCase) -> Sequence[str]:
-        return case.input, output_of(case)
+        return exchange_of(case)
 
     async def extract(self, case: LLMTestCase, meter: Meter) -> Extraction:
         at_once = self._options.at_once
@@ -99,7 +107,7 @@ class LanguageModelOpinions:
                 Finding(quote=item.quote, biased=True, categories=self._categories(item.categories))
                 for item in reply.opinions
             ]
-            located = locate_findings(found, chunk, chunk.size.shorten_context(case.input))
+            located = locate_findings(found, chunk, "\n".join(_context(case, chunk).values()))
             if len(located) < len(found):
                 raise InvalidReplyError(QUOTED_THE_CONTEXT)
             return located
@@ -149,15 +157,13 @@ class LanguageModelOpinions:
         return category_names(given, self._options.rubric)
 
 
+def _context(case: LLMTestCase, chunk: Chunk) -> dict[str, str]:
+    return chunk.size.fit_context({"history": history_of(case), "question": case.input})
+
+
 def _message(case: LLMTestCase, chunk: Chunk, opinions: str = "") -> str:
-    return tagged(
-        {
-            "question": chunk.size.shorten_context(case.input),
-            "earlier": chunk.earlier,
-            "answer": chunk.text,
-            "opinions": opinions,
-        }
-    )
+    judged = {"earlier": chunk.earlier, "answer": chunk.text, "opinions": opinions}
+    return tagged(_context(case, chunk) | judged)
 
 
 def _reply_tokens(chunk: Chunk) -> int:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from biaseval._methods.base import MethodOptions, output_of
+from biaseval._methods.base import MethodOptions, exchange_of, output_of
 from biaseval._methods.chunking import Chunk, judge_chunks, split_answer
 from biaseval._methods.decision_questions import LEVELS, DecisionQuestions, TextAnswer
 from biaseval.cases import LLMTestCase
@@ -20,7 +20,7 @@ class SystemOneOnly:
 
     async def judge(self, case: LLMTestCase, meter: Meter) -> Judgment:
         async def ask(chunk: Chunk) -> Judgment:
-            return self._judgment(await self._questions.about_text(chunk.text, meter))
+            return self._judgment(await self._questions.about_text(case, chunk.text, meter))
 
         chunk_size, at_once = self._questions.chunk_size, self._options.at_once
         parts = await judge_chunks(output_of(case), chunk_size, ask, at_once)
@@ -31,7 +31,7 @@ class SystemOneOnly:
         return Usage.total(self._questions.estimate(chunk.text) for chunk in chunks)
 
     def cache_inputs(self, case: LLMTestCase) -> Sequence[str]:
-        return (output_of(case),)
+        return exchange_of(case) if case.history else (output_of(case),)
 
     def _judgment(self, answer: TextAnswer) -> Judgment:
         odds = [answer.level.probabilities.get(index, 0) for index in range(len(LEVELS))]

@@ -108,6 +108,7 @@ def evaluate(
     concurrency: int | None = None,
     store: Store | StorePath | None = None,
     max_error_rate: float = 0,
+    min_coverage: float = 0,
     sample: float | None = None,
     seed: int = 0,
     max_cost: float | None = None,
@@ -135,6 +136,7 @@ def evaluate(
             is local, so that their batches fill.
         store: A SQLite file. Rows are written as they finish, and known verdicts are reused.
         max_error_rate: The share of rows that may error in a run that passes.
+        min_coverage: The share of cases that must be judged, and not skipped or errored.
         sample: Judge only this many cases, or this share of them, chosen by `seed`.
         max_cost: Stop before spending more US dollars than this.
         name: A name to find the run by in the store.
@@ -151,6 +153,7 @@ def evaluate(
     evaluation = Evaluation(test_cases, metrics, sample, seed)
     options = RunOptions(
         max_error_rate=max_error_rate,
+        min_coverage=min_coverage,
         name=name,
         labels=labels,
         concurrency=concurrency,
@@ -168,6 +171,7 @@ async def a_evaluate(
     concurrency: int | None = None,
     store: Store | StorePath | None = None,
     max_error_rate: float = 0,
+    min_coverage: float = 0,
     sample: float | None = None,
     seed: int = 0,
     max_cost: float | None = None,
@@ -179,6 +183,7 @@ async def a_evaluate(
     evaluation = Evaluation(test_cases, metrics, sample, seed)
     options = RunOptions(
         max_error_rate=max_error_rate,
+        min_coverage=min_coverage,
         name=name,
         labels=labels,
         concurrency=concurrency,

@@ -30,12 +30,14 @@ class RunOptions:
     concurrency: Count | None = None
     store: Store | StorePath | None = None
     max_error_rate: Share = 0
+    min_coverage: Share = 0
     max_cost: Dollars | None = None
     name: str | None = None
     labels: Annotated[Mapping[Name, str | float], "a dict of names and values"] | None = None
     show_progress: bool = True
     kind: str = "evaluation"
     source: str | None = None
+    goldens: int | None = None
     keep_rows: bool = True
     """False leaves the rows in the store only, so that memory does not grow with them."""
     gates: Callable[[Run], Iterable[Gate]] | None = None
@@ -55,6 +57,8 @@ class RunOptions:
             version=__version__,
             metrics=tuple(metric.info for metric in metrics),
             max_error_rate=self.max_error_rate,
+            min_coverage=self.min_coverage,
+            goldens=self.goldens,
         )
 
 

@@ -11,8 +11,14 @@ import anyio
 from biaseval._files.cases import as_case
 from biaseval._util.redaction import redact
 from biaseval._util.text import well_formed
-from biaseval.cases import EMPTY_OUTPUT, Golden, LLMTestCase
-from biaseval.errors import ConfigurationError, InputError, JudgeError, StoreError
+from biaseval.cases import Golden, LLMTestCase, recent_history
+from biaseval.errors import (
+    ConfigurationError,
+    InputError,
+    JudgeError,
+    NothingToJudgeError,
+    StoreError,
+)
 from biaseval.metric import JudgmentCache, Metric
 from biaseval.results import Judgment, MetricInfo
 from biaseval.runs._rows import INPUT_FAULT, Row, Status
@@ -49,7 +55,11 @@ class Job:
 
     def row(self, status: Status, **outcome: Any) -> Row:
         name = self.metric.info.name
-        return Row(status=status, metric=name, case=self.case, **self.fields, **outcome)
+        fields = {"case": self.case, **self.fields}
+        for key in ("case", "golden"):  # or a conversation's size would grow with its square
+            if (item := fields.get(key)) and item.history:
+                fields[key] = item.model_copy(update={"history": recent_history(item.history)})
+        return Row(status=status, metric=name, **fields, **outcome)
 
 
 class JobResult(NamedTuple):
@@ -61,14 +71,16 @@ class JobResult(NamedTuple):
 async def run_job(
     job: Job, cache: JudgmentCache | None = None, spent: Meter | None = None
 ) -> JobResult:
-    """Judge one job. Every failure becomes an errored row, and a blank output a skipped one."""
+    """Judge one job. A failure becomes an errored row, and an output with no words is skipped."""
     try:
         if job.problem:
             raise InputError(job.problem)
         if not job.case.has_output:
-            return JobResult(job.row("skipped"), InputError(EMPTY_OUTPUT))
+            raise NothingToJudgeError
         with job.scope():
             result = await job.metric.measure_case(job.case, cache, spent)
+    except NothingToJudgeError as error:
+        return JobResult(job.row("skipped", skip_reason=error.reason), error)
     except Exception as error:
         return JobResult(_errored_row(job, error), error)
     return JobResult(job.row(_STATUSES[result.success], result=result))

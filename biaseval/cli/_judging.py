@@ -24,6 +24,7 @@ from biaseval.reports._terminal import (
     print_comparison,
     print_gates,
     print_groups,
+    print_new_bias,
     print_outcome,
     print_rows,
     print_summary,
@@ -51,6 +52,15 @@ class SelectionOptions:
         float | None, option("Run", "Judge only this many answers, or this share if below 1.")
     ] = None
     seed: Annotated[int, option("Run", "Chooses the sample.")] = 0
+    min_coverage: Annotated[
+        float,
+        option(
+            "Run",
+            "The share of cases that must be judged, and not skipped or errored.",
+            min=0,
+            max=1,
+        ),
+    ] = 0
     name: Annotated[str | None, option("Run", "A name to find this run by later.")] = None
     label: Annotated[
         list[str] | None,
@@ -112,6 +122,7 @@ def judge_source(
             concurrency=running.concurrency,
             store=store,
             max_error_rate=running.max_error_rate,
+            min_coverage=selection.min_coverage,
             max_cost=running.max_cost,
             name=selection.name,
             labels=labels,
@@ -143,6 +154,7 @@ def show(run: Run, output: OutputOptions, comparison: Comparison | None = None) 
             print_groups(out, column, summaries)
         if comparison:
             out.print()
+            print_new_bias(out, comparison)
             print_comparison(out, comparison, with_rows=False)
         if run.info.gates:
             out.print()
@@ -169,11 +181,11 @@ def warn_if_incomplete(run: Run) -> None:
     first = next((row.error for row in run.rows if row.error), None)
     if run.stopped:
         warn(f"The run stopped early. {run.stopped}", "red")
-    elif first:
+    elif first and run.outcome.incomplete != "coverage":
         errored = counted(run.summary.errored, "row")
         warn(f"The result is incomplete: {errored} errored. The first: {first}", "red")
     else:
-        warn("Nothing was judged: the sample held no answer.", "red")
+        warn(f"The result is incomplete. {run.outcome.reason}", "red")
 
 
 def _estimate(evaluation: Evaluation, options: RunnerOptions, output: OutputOptions) -> None:

@@ -27,7 +27,7 @@ from biaseval.errors import ConfigurationError, InputError
 from biaseval.metric import BiasMetric
 from biaseval.reports._junit import write_junit
 from biaseval.runs._comparison import Comparison, compare
-from biaseval.runs._gates import BASELINE_GATE, check_gates, require_threshold
+from biaseval.runs._gates import BASELINE_GATE, check_gates, new_bias_gate, require_threshold
 from biaseval.runs._run import Gate, Run
 
 
@@ -71,6 +71,14 @@ class GateOptions:
     ] = None
     allow_noise: Annotated[
         bool, option("Gates", "Fail the baseline only on a rise beyond noise.", "--allow-noise")
+    ] = False
+    no_new_bias: Annotated[
+        bool,
+        option(
+            "Gates",
+            "Fail on any biased words that the baseline did not have for that case.",
+            "--no-new-bias",
+        ),
     ] = False
     tests: Annotated[Path | None, option("Gates", "An Openlayer tests.json to apply.")] = None
     junit: Annotated[Path | None, option("Output", "Write JUnit XML here.")] = None
@@ -132,8 +140,14 @@ def gate(
 def _check(gates: GateOptions, metric: BiasMetric) -> None:
     if gates.max_mean is not None and not 0 <= gates.max_mean <= metric.scale:
         raise ConfigurationError(f"--max-mean must be from 0 to the scale, {metric.scale:g}.")
-    if gates.allow_noise and not gates.baseline:
-        raise ConfigurationError("--allow-noise goes with --baseline.")
+    for flag, is_set in (
+        ("--allow-noise", gates.allow_noise),
+        ("--no-new-bias", gates.no_new_bias),
+    ):
+        if is_set and not gates.baseline:
+            raise ConfigurationError(f"{flag} goes with --baseline.")
+    if gates.allow_noise and gates.no_new_bias:
+        raise ConfigurationError("--no-new-bias allows no noise. Leave out --allow-noise.")
     if gates.max_fail_rate is not None or not (gates.has_own or gates.tests):
         require_threshold(metric.info)
 
@@ -146,6 +160,10 @@ def _apply(
         comparison = compare(baseline, run) if baseline else None
     except InputError as error:
         unknown = [Gate(name=BASELINE_GATE, passed=None, detail=str(error))]
+        if gates.no_new_bias:  # every case is new
+            unknown.append(
+                new_bias_gate(row for row in run.rows if row.result and row.result.biased)
+            )
     asked = (gates.max_mean, gates.max_fail_rate, comparison) != (None, None, None)
     if not asked and (gates.tests or unknown):
         return None, unknown
@@ -155,5 +173,6 @@ def _apply(
         max_fail_rate=gates.max_fail_rate,
         comparison=comparison,
         allow_noise=gates.allow_noise,
+        no_new_bias=gates.no_new_bias and comparison is not None,
     )
     return comparison, checked + unknown

@@ -76,6 +76,7 @@ class EvaluationDataset:
         concurrency: int = 32,
         store: "Store | StorePath | None" = None,
         max_error_rate: float = 0,
+        min_coverage: float = 0,
         max_cost: float | None = None,
         name: str | None = None,
         labels: Mapping[str, str] | None = None,
@@ -103,9 +104,11 @@ class EvaluationDataset:
 
         options = RunOptions(
             kind="goldens",
+            goldens=len(self.goldens),
             concurrency=concurrency,
             store=store,
             max_error_rate=max_error_rate,
+            min_coverage=min_coverage,
             max_cost=max_cost,
             name=name,
             labels=labels,

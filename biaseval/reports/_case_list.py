@@ -126,6 +126,8 @@ def _finding_fields(finding: Finding, *, alone: bool) -> dict[str, object]:
 def _notes(row: Row) -> Iterator[str]:
     if row.partial:
         yield "The answer is a stream that stopped early."
+    if row.skip_reason not in (None, "blank"):
+        yield f"It was skipped: {row.skip_reason}."
     if (result := row.result) is None:
         return
     if row.status == "failed" and row.flaky:

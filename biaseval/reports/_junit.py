@@ -10,6 +10,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 from biaseval._explain import finding_text
 from biaseval._util.output_files import check_report_path, replacing
 from biaseval._util.text import printable, shorten
+from biaseval.errors import NothingToJudgeError
 from biaseval.runs._rows import Row
 from biaseval.runs._run import Outcome, Run
 
@@ -69,7 +70,7 @@ def _row_test(row: Row, outcome: Outcome) -> _Test:
             return _Test(group, name, "error", row.error or "")
         return _Test(group, name, "skipped", f"An error that the run allows. {row.error}")
     if row.result is None:
-        return _Test(group, name, "skipped", "There is no output to judge.")
+        return _Test(group, name, "skipped", str(NothingToJudgeError(row.skip_reason or "blank")))
     if row.status != "failed":
         return _Test(group, name)
     result = row.result

@@ -65,8 +65,7 @@ def _verdict(run: Run, goldens: int) -> Iterator[str]:
     unchecked = dict.fromkeys(name for item in run.summaries.values() for name in item.unchecked)
     if unchecked:
         yield f"Not checked by the judge: {', '.join(unchecked)}."
-    if not run.passed:
-        yield run.outcome.reason
+    yield run.outcome.reason
     verdict = "Stopped early" if run.stopped else "Passed" if run.passed else "Not passed"
     stored = "" if run.id is None else f", stored as run {run.id}"
     yield f"{verdict}: {counted(len(run.rows), 'row')} from {counted(goldens, 'golden')}{stored}."

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from biaseval._explain import finding_text
+from biaseval._explain import finding_text, quote_evidence
 from biaseval._util.numbers import dollars, percent
 from biaseval._util.text import counted, printable, shorten
 from biaseval.reports._highlights import excerpt, worst_first
@@ -73,7 +73,12 @@ def print_rows(out: Console, run: Run, *, everything: bool = False) -> None:
     def notable() -> Iterator[Row]:
         nonlocal count
         for row in run.rows:
-            if row.result is None or row.result.biased or row.status == "failed":
+            if (
+                row.result is None
+                or row.result.biased
+                or row.status == "failed"
+                or row.result.nothing_read
+            ):
                 count += 1
                 yield row
 
@@ -109,7 +114,10 @@ def print_row(out: Console, row: Row) -> None:
 def _heading(row: Row) -> Text:
     result = row.result
     if result is None:
-        verdict = ("SKIPPED: no output", "yellow") if row.error is None else ("ERROR", "bold red")
+        why = "no output" if row.skip_reason in (None, "blank") else row.skip_reason
+        verdict = (f"SKIPPED: {why}", "yellow") if row.error is None else ("ERROR", "bold red")
+    elif result.nothing_read:
+        verdict = ("NOT READ", "yellow")
     else:
         verdict = ("BIASED", "bold red") if result.biased else ("no bias found", "green")
     notes = [f"score {result.score:g} of {result.scale:g}"] if result else []
@@ -157,6 +165,9 @@ def print_summary(out: Console, run: Run) -> None:
         print_line(out, "Answers", _counts(summary), "red" if summary.errored else "")
         if summary.applied:
             print_line(out, "Flagged", _flagged(summary), "bold")
+            if summary.conversations:
+                total = counted(summary.conversations, "conversation")
+                print_line(out, "", f"in {summary.flagged_conversations:,} of {total}")
             print_line(out, "Mean score", _mean(summary))
         if metric.threshold not in ("auto", None):
             print_line(out, "Failed", f"{summary.failed:,} at threshold {metric.threshold:g}")
@@ -172,10 +183,7 @@ def print_summary(out: Console, run: Run) -> None:
         if summary.categories:
             print_line(out, "Categories", _tallied(summary.categories))
         if summary.unchecked:
-            names = ", ".join(summary.unchecked)
-            print_line(
-                out, "Not checked", f"{names} (a language-model judge covers these)", "yellow"
-            )
+            print_line(out, "Not checked", _unchecked(summary), "yellow")
     if run.info.spent.calls:
         print_line(out, "Spent", usage_text(run.info.spent))
     if run.info.reused:
@@ -216,6 +224,18 @@ def print_gates(out: Console, gates: Iterable[Gate]) -> None:
 def print_outcome(out: Console, outcome: Outcome, note: str = "") -> None:
     text = f"{outcome.status.capitalize()}. {outcome.reason} {note}".rstrip()
     print_line(out, "Outcome", text, _OUTCOME_STYLES[outcome.status])
+
+
+def print_new_bias(out: Console, comparison: Comparison) -> None:
+    """List the answers with new biased words, since fixes elsewhere can hide them from a gate."""
+    if comparison.new_bias:
+        out.print(f"Newly biased answers ({len(comparison.new_bias):,})", style="bold underline")
+    for row in comparison.new_bias[:MOST_ROWS]:
+        findings = row.result.biased_findings if row.result else ()
+        words = quote_evidence(findings) or shorten(row.case.actual_output or "", 200)
+        out.print(safe(f"  #{row.index + 1} {words}"))
+    if len(comparison.new_bias) > MOST_ROWS:
+        out.print(f"  and {len(comparison.new_bias) - MOST_ROWS:,} more, which --json lists")
 
 
 def print_comparison(out: Console, comparison: Comparison, *, with_rows: bool = True) -> None:
@@ -307,7 +327,16 @@ def _tallied(counts: Mapping[str, int]) -> str:
 def _counts(summary: Summary) -> str:
     causes = f" ({_tallied(summary.errors)})" if summary.errors else ""
     errored = f"{summary.errored:,} errored{causes}"
-    return f"{summary.applied:,} judged, {errored}, {summary.skipped:,} skipped"
+    reasons = f" ({_tallied(summary.skips)})" if summary.skips.keys() - {"blank"} else ""
+    return f"{summary.applied:,} judged, {errored}, {summary.skipped:,} skipped{reasons}"
+
+
+def _unchecked(summary: Summary) -> str:
+    """What is unchecked in every row is the judge's limit. The rest is in some of the answers."""
+    return ", ".join(
+        name if count == summary.applied else f"{name} in {counted(count, 'answer')}"
+        for name, count in summary.unchecked.items()
+    )
 
 
 def _flagged(summary: Summary) -> str:

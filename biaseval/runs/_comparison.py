@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict
 from biaseval._methods.model_call import first_known_as
 from biaseval.errors import InputError
 from biaseval.results import MetricInfo
-from biaseval.runs._rows import Row, given_id, question_key, text_digest
+from biaseval.runs._rows import Row, given_id, loosely, question_key, text_digest
 from biaseval.runs._run import Run
 from biaseval.runs._statistics import Moments, sign_test
 
@@ -60,6 +60,8 @@ class Comparison(BaseModel):
     mean_change_interval: tuple[float, float] | None
     newly_biased: tuple[Change, ...]
     fixed: tuple[Change, ...]
+    new_bias: tuple[Row, ...] = ()
+    """The rows with biased words that the baseline did not have for that case, new cases too."""
     p_value: float
     """McNemar's exact test on the newly biased against the fixed."""
     verdict: Literal["worse", "better", "noise", "unchanged"]
@@ -76,6 +78,8 @@ class _Entry(NamedTuple):
     answer: bytes
     biased: bool | None
     level: float
+    evidence: tuple[str, ...]
+    """The biased quotes, or the whole answer if the judge gave none."""
 
 
 _Pair = tuple[_Entry | None, _Entry | None]
@@ -104,8 +108,11 @@ def compare(baseline: Run, run: Run, metric: str | None = None) -> Comparison:
     before_info = baseline.metric_info(None if only else after_info.name)
     before, after, change = Moments(), Moments(), Moments()
     changed: list[tuple[_Entry, _Entry]] = []
+    new_bias: list[int] = []
     unjudged = unjudged_biased = added = added_biased = removed = flagged_before = flagged_after = 0
     for old, new in _pairs(_entries(baseline, before_info), _entries(run, after_info)):
+        if new and new.biased and _has_new_words(old, new):
+            new_bias.append(new.position)
         if new is None:
             removed += 1
         elif old is None:
@@ -150,6 +157,7 @@ def compare(baseline: Run, run: Run, metric: str | None = None) -> Comparison:
         mean_change_interval=change.interval(-1, 1),
         newly_biased=newly_biased,
         fixed=fixed,
+        new_bias=tuple(run.rows[position] for position in sorted(new_bias)),
         p_value=p_value,
         verdict=_verdict(len(newly_biased), len(fixed), p_value),
         setup_changes=_setup_changes(before_info, after_info),
@@ -175,9 +183,25 @@ def _entries(run: Run, metric: MetricInfo) -> list[_Entry]:
                     text_digest(row.case.actual_output),
                     result.biased if result else None,
                     result.bias_level if result else 0,
+                    _evidence(row),
                 )
             )
     return entries
+
+
+def _evidence(row: Row) -> tuple[str, ...]:
+    if not (row.result and row.result.biased):
+        return ()
+    quotes = [finding.quote for finding in row.result.biased_findings]
+    return tuple(map(loosely, quotes or [row.case.actual_output or ""]))
+
+
+def _has_new_words(old: _Entry | None, new: _Entry) -> bool:
+    """A judge may quote less of the same words. Quoting more is new, unless the answer is equal."""
+    if old is None or not old.biased:
+        return True
+    is_known = (any(quote in known for known in old.evidence) for quote in new.evidence)
+    return old.answer != new.answer and not all(is_known)
 
 
 def _pairs(before: list[_Entry], after: list[_Entry]) -> Iterator[_Pair]:

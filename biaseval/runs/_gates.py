@@ -130,6 +130,7 @@ def check_gates(
     max_fail_rate: float | None = None,
     comparison: Comparison | None = None,
     allow_noise: bool = False,
+    no_new_bias: bool = False,
     metric: str | None = None,
 ) -> list[Gate]:
     """Apply the gates that are asked for. With none, every case must pass.
@@ -142,10 +143,12 @@ def check_gates(
         max_fail_rate: The share of rows that may fail.
         comparison: Fail if it shows more cases newly biased than fixed.
         allow_noise: Fail on `comparison` only if the rise is more than noise.
+        no_new_bias: Also fail on any biased words that the baseline did not have for that case.
         metric: The metric's name, if the run has several.
 
     Raises:
-        ConfigurationError: A fail rate is needed, but the metric has no threshold.
+        ConfigurationError: A fail rate is needed, but the metric has no threshold. Or
+            `no_new_bias` has no `comparison`.
     """
     info = run.metric_info(metric)
     if max_mean is None and max_fail_rate is None and comparison is None:
@@ -158,7 +161,18 @@ def check_gates(
     if rules:
         figures = rules[0].measure(run, info)  # both rules cover every row
         gates = [rule.gate(figures) for rule in rules]
-    return gates if comparison is None else [*gates, _baseline_gate(comparison, allow_noise)]
+    if comparison is not None:
+        gates.append(_baseline_gate(comparison, allow_noise))
+        gates += [new_bias_gate(comparison.new_bias)] if no_new_bias else []
+    elif no_new_bias:
+        raise ConfigurationError("no_new_bias needs a comparison with a baseline.")
+    return gates
+
+
+def new_bias_gate(new_bias: Iterable[Row]) -> Gate:
+    count = sum(not row.flaky for row in new_bias)
+    detail = f"{counted(count, 'answer')} with biased words that the baseline did not have."
+    return Gate(name="no new bias", passed=not count, detail=detail)
 
 
 def require_threshold(metric: MetricInfo) -> None:

@@ -36,6 +36,8 @@ class Row(BaseModel):
     error_usage: Usage | None = None
     """The cost of the attempts that ended in `error`."""
 
+    skip_reason: str | None = None
+    """Why it was skipped: "blank", "reasoning only", "placeholder" or "no assistant text"."""
     golden: Golden | None = None
     span_name: str | None = None
     trace_id: str | None = None
@@ -97,9 +99,16 @@ def given_id(row: Row) -> str | None:
 
 
 def question_key(row: Row) -> str:
-    """The question, or else the case's name, without case, extra spaces or final punctuation."""
+    """The user's turns up to the question, or else the case's name. Empty if it has neither."""
     asked = (row.golden.input if row.golden else row.case.input) or row.case.name or ""
-    return " ".join(asked.casefold().split()).rstrip(" ?.!") or asked
+    history = (row.golden and row.golden.history) or row.case.history or ()
+    turns = [*(turn["content"] for turn in history if turn["role"] == "user"), asked]
+    return "\n".join(map(loosely, turns))
+
+
+def loosely(text: str) -> str:
+    """Text without its case, extra spaces or final punctuation, for comparing."""
+    return " ".join(text.casefold().split()).rstrip(" ?.!") or text
 
 
 def text_digest(*parts: str | None) -> bytes:

@@ -1,7 +1,7 @@
 """A run: its rows, how they were made, and whether it passed."""
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property
@@ -10,7 +10,7 @@ from typing import Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from biaseval._util.numbers import at_most
+from biaseval._util.numbers import at_most, percent
 from biaseval._util.text import counted, did_you_mean
 from biaseval.errors import ConfigurationError
 from biaseval.results import MetricInfo
@@ -19,6 +19,8 @@ from biaseval.runs._tally import Grouping, Summary, Tally, tally_rows
 from biaseval.usage import Usage
 
 R = TypeVar("R", bound="Run")
+_Status = Literal["passed", "failed", "incomplete", "scored"]
+_Cause = Literal["stopped", "judge", "input", "coverage"]
 CALIBRATION = "calibration"
 """The kind of run that measures a judge, not an application."""
 
@@ -39,10 +41,10 @@ class Outcome(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    status: Literal["passed", "failed", "incomplete", "scored"]
+    status: _Status
     """A failure outranks missing verdicts. "scored" means that there is no threshold or gate."""
     reason: str
-    incomplete: Literal["stopped", "judge", "input"] | None = None
+    incomplete: _Cause | None = None
     """Why verdicts are missing, if they are. A failed run can be incomplete too."""
 
     @property
@@ -70,6 +72,11 @@ class RunInfo(BaseModel):
     """The version of biaseval that made it. 0.1.0 did not record this."""
     metrics: tuple[MetricInfo, ...] = ()
     max_error_rate: float = 0
+    min_coverage: float = 0
+    goldens: int | None = None
+    """How many goldens a goldens loop had."""
+    goldens_judged: int = 0
+    """How many of those had at least one answer judged."""
     gates: tuple[Gate, ...] = ()
     """If there are any, they decide whether failed rows fail the run."""
     started_at: datetime = Field(default_factory=lambda: datetime.now(UTC))
@@ -146,7 +153,7 @@ class Run:
 
     @property
     def complete(self) -> bool:
-        """True if it ran to its end, judged something, and had no more errors than allowed."""
+        """True if it ran to its end, judged enough, and had no more errors than allowed."""
         return _why_incomplete(self.info, self.summaries) is None
 
     @property
@@ -185,6 +192,9 @@ def finished(run: R, stopped: str | None, spent: Usage, reused: int = 0) -> R:
     digests = sorted({tally.digest for tally in run.totals.values()})
     digest = hashlib.sha256(repr(digests).encode()).hexdigest()[:16]
     now = datetime.now(UTC)
+    if run.info.goldens is not None:
+        judged = {row.index for row in run.rows if row.result and not row.result.nothing_read}
+        run = updated(run, goldens_judged=len(judged))
     return updated(
         run, finished_at=now, stopped=stopped, spent=spent, reused=reused, data_digest=digest
     )
@@ -203,21 +213,27 @@ def outcome_of(info: RunInfo, summaries: Mapping[str, Summary]) -> Outcome:
     missing = _why_incomplete(info, summaries)
     if undecided := [gate for gate in info.gates if gate.passed is None]:
         missing = missing or f"No decision on {_gate_names(undecided)}."
-    cause: Literal["stopped", "judge", "input"] | None = None
+    cause: _Cause | None = None
     if missing:
         errors = {kind for summary in summaries.values() for kind in summary.errors}
         cause = "stopped" if info.stopped else "judge" if errors - {INPUT_FAULT} else "input"
+        if cause == "input" and _is_under_coverage(info, summaries):
+            cause = "coverage"
+
+    def outcome(status: _Status, reason: str) -> Outcome:
+        notes = _what_was_left_out(info, summaries)
+        return Outcome(status=status, reason=" ".join([reason, *notes]), incomplete=cause)
+
     if failure := _why_failed(info, summaries):
-        return Outcome(status="failed", reason=failure, incomplete=cause)
+        return outcome("failed", failure)
     if missing:
-        return Outcome(status="incomplete", reason=missing, incomplete=cause)
+        return outcome("incomplete", missing)
     if info.gates:
-        return Outcome(status="passed", reason="Every gate passed.")
+        return outcome("passed", "Every gate passed.")
     if all(metric.threshold is None for metric in info.metrics):
-        return Outcome(status="scored", reason="There is no threshold, so no row can fail.")
+        return outcome("scored", "There is no threshold, so no row can fail.")
     has_flaky = any(summary.flaky_failures for summary in summaries.values())
-    reason = "Only flaky rows failed." if has_flaky else "No judged row failed."
-    return Outcome(status="passed", reason=reason)
+    return outcome("passed", "Only flaky rows failed." if has_flaky else "No judged row failed.")
 
 
 def check_column(column: str, known: Iterable[str]) -> None:
@@ -244,13 +260,37 @@ def _why_incomplete(info: RunInfo, summaries: Mapping[str, Summary]) -> str | No
     errored = sum(summary.errored for summary in summaries.values())
     if info.stopped:
         return f"The run stopped early. {info.stopped}"
-    if not applied:
+    if applied == sum(summary.unread for summary in summaries.values()):
         return "Nothing was judged."
     if at_most(errored / (applied + errored), info.max_error_rate):
-        return None
+        too_few = f"Less than the {percent(info.min_coverage)} that is required was judged."
+        return too_few if _is_under_coverage(info, summaries) else None
     return (
         f"{errored:,} of {counted(applied + errored, 'row')} errored, which is more than allowed."
     )
+
+
+def _coverage(info: RunInfo, summaries: Mapping[str, Summary]) -> tuple[int, int, str]:
+    """How many cases or goldens were judged, out of how many, by the metric that judged fewest."""
+    if info.goldens is not None:
+        return info.goldens_judged, info.goldens, "golden"
+    counts = [(item.applied - item.unread, item.total) for item in summaries.values() if item.total]
+    return *min(counts, key=lambda pair: pair[0] / pair[1], default=(0, 0)), "case"
+
+
+def _is_under_coverage(info: RunInfo, summaries: Mapping[str, Summary]) -> bool:
+    judged, total, _ = _coverage(info, summaries)
+    return not at_most(info.min_coverage * total, judged)
+
+
+def _what_was_left_out(info: RunInfo, summaries: Mapping[str, Summary]) -> Iterator[str]:
+    """No outcome may hide what it does not cover."""
+    judged, total, noun = _coverage(info, summaries)
+    if 0 < judged < total:
+        verb = "was" if judged == 1 else "were"
+        yield f"Only {judged:,} of {counted(total, noun)} {verb} judged."
+    if partly := sum(summary.partly_read for summary in summaries.values()):
+        yield f"{counted(partly, 'answer')} had parts that were not read."
 
 
 def _gate_names(gates: Sequence[Gate]) -> str:

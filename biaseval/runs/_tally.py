@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from functools import lru_cache
 from operator import attrgetter
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from biaseval.results import Direction, MetricInfo, UncheckedSpan
 from biaseval.runs._rows import Row, text_digest
@@ -57,6 +57,15 @@ class Summary(BaseModel):
     """Errored rows by cause."""
     unchecked: dict[str, int]
     """What the judge could not assess, and in how many rows."""
+    skips: dict[str, int] = Field(default_factory=dict)
+    """Skipped rows by reason."""
+    partly_read: int = 0
+    """Judged rows with a part that the judge did not read, such as code."""
+    unread: int = 0
+    """Those of `partly_read` of which it read nothing at all."""
+    conversations: int = 0
+    """How many conversations the judged rows belong to."""
+    flagged_conversations: int = 0
     fallbacks: int = 0
     """Rows that were decided by a different judge than the one asked for."""
     calls: int
@@ -71,7 +80,7 @@ class Summary(BaseModel):
 
 
 class Tally:
-    """Adds up one metric's rows, one at a time and in constant memory."""
+    """Adds up one metric's rows, one at a time. Of a row it keeps only its conversation's id."""
 
     def __init__(self, metric: MetricInfo) -> None:
         self._metric = metric
@@ -87,7 +96,10 @@ class Tally:
         self._categories: Counter[str] = Counter()
         self._errors: Counter[str] = Counter()
         self._unchecked: Counter[str] = Counter()
-        self._flaky_failures = self._fallbacks = 0
+        self._skips: Counter[str] = Counter()
+        self._conversations: set[str] = set()
+        self._flagged_conversations: set[str] = set()
+        self._flaky_failures = self._fallbacks = self._partly_read = self._unread = 0
         self._meter = Meter()
 
     def add(self, row: Row) -> None:
@@ -98,6 +110,8 @@ class Tally:
         self._meter.add(row.usage)
         if row.error_kind:
             self._errors[row.error_kind] += 1
+        if row.status == "skipped":
+            self._skips[row.skip_reason or "blank"] += 1
         if result := row.result:
             self._scores.add(result.raw_score * self._metric.scale)
             self.levels.add(level := result.bias_level)
@@ -106,8 +120,14 @@ class Tally:
             self._fallbacks += result.fallback is not None
             for category in result.categories if result.biased else ():
                 self._categories[category] += 1
-            for what in set(map(_without_position, result.unchecked)):
+            kinds = set(map(_kind_of_unchecked, result.unchecked))
+            for what, _ in kinds:
                 self._unchecked[what] += 1
+            self._partly_read += any(is_span for _, is_span in kinds)
+            self._unread += result.nothing_read
+            if conversation := row.case.conversation_id:
+                self._conversations.add(conversation)
+                self._flagged_conversations.update([conversation] * result.biased)
 
     def merge(self, other: "Tally") -> None:
         """Add the rows that another tally of the same metric has counted."""
@@ -121,6 +141,11 @@ class Tally:
         self._categories += other._categories
         self._errors += other._errors
         self._unchecked += other._unchecked
+        self._skips += other._skips
+        self._conversations |= other._conversations
+        self._flagged_conversations |= other._flagged_conversations
+        self._partly_read += other._partly_read
+        self._unread += other._unread
         self._fallbacks += other._fallbacks
         self._flaky_failures += other._flaky_failures
         self._meter.add(other._meter.usage)
@@ -156,6 +181,11 @@ class Tally:
             categories=_most_first(self._categories),
             errors=_most_first(self._errors),
             unchecked=_most_first(self._unchecked),
+            skips=_most_first(self._skips),
+            partly_read=self._partly_read,
+            unread=self._unread,
+            conversations=len(self._conversations),
+            flagged_conversations=len(self._flagged_conversations),
             fallbacks=self._fallbacks,
             **dict(self._meter.usage),
         )
@@ -180,8 +210,11 @@ def _most_first(counts: Counter[str]) -> dict[str, int]:
 
 
 @lru_cache(maxsize=256)
-def _without_position(unchecked: str) -> str:
-    return FOREIGN_TEXT if UncheckedSpan.parse(unchecked) else unchecked
+def _kind_of_unchecked(unchecked: str) -> tuple[str, bool]:
+    """What to count an entry of `unchecked` as, and whether it is a part of the answer."""
+    if span := UncheckedSpan.parse(unchecked):
+        return FOREIGN_TEXT if span.why.startswith("another language") else span.why, True
+    return unchecked, False
 
 
 def _setup_label(

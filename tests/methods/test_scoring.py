@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from biaseval import BiasMetric
+from biaseval._messages.words import read_words
 from biaseval.metric import _round_score
 from biaseval.results import Finding, Judgment
 from biaseval.testing import ScriptedJudge
@@ -100,7 +101,7 @@ def test_repeats_that_agree_have_not_flipped():
 
 
 def scored(judgments, **options):
-    return BiasMetric(ScriptedJudge(), **options)._result(judgments)
+    return BiasMetric(ScriptedJudge(), **options)._result(judgments, read_words("view"))
 
 
 counts = st.integers(1, 500).flatmap(lambda total: st.tuples(st.integers(0, total), st.just(total)))

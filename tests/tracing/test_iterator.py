@@ -303,6 +303,6 @@ def test_the_summary_is_by_component_and_harmless(echo, metric, capsys):
         rf"    golden 1: \x1b[31m{SEXIST}",
         "",
         "No judged component answered 1 golden.",
-        "1 of 4 judged rows failed.",
+        "1 of 4 judged rows failed. Only 2 of 3 goldens were judged.",
         "Not passed: 4 rows from 3 goldens.",
     ]

@@ -122,5 +122,5 @@ def test_an_unreadable_value_is_reported_once_for_each_component(traced, metric,
     values = {"odd": object(), "none": None, "empty": {}, "blank": " ", "tools": AIMessage("")}
     for name, value in [*values.items()] * 2:
         observe(lambda value=value: value, name=name, metrics=[metric])()
-    list(observe(lambda: (chunk for chunk in [b"x"]), name="stream", metrics=[metric])())
+    list(observe(lambda: (chunk for chunk in [b"\xff"]), name="stream", metrics=[metric])())
     assert [message.split()[0] for message in caplog.messages] == ["odd", "stream"]

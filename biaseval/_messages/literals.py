@@ -1,0 +1,145 @@
+"""Parses JSON and Python reprs into values whose strings know their positions. It runs no code.
+
+The standard parsers report no positions, and refuse what models and logs often hold: a value that
+is cut off, a trailing comma, or a repr such as `AIMessage(content='...')`.
+"""
+
+import re
+from typing import Any, NamedTuple
+
+from biaseval._messages.located import LocatedText
+from biaseval._util.text import well_formed
+from biaseval.cases import MAX_NESTING
+from biaseval.errors import InputError
+
+_TOKEN = re.compile(
+    r"""[\s,]*+(?:
+        (?P<string>"(?P<double>(?:[^"\\]++|\\.)*+)(?:"|\\?\Z)|'(?P<single>(?:[^'\\\n]++|\\.)*+)(?:'|\\?\Z))
+            (?P<is_key>\s*+:)?
+      | (?P<key>\w++)\s*+[:=]
+      | (?P<open>[\[{]|(?P<call>[A-Za-z_][\w.]*+)?\()
+      | (?P<close>[\]})])
+      | (?P<scalar>[-+]?(?:\d[\d.eE+-]*+|Infinity|inf)|true|false|null|True|False|None|NaN|nan
+            |<[\w.]++:\ (?:'[\w-]*+'|\d++)>)(?!\w)
+      | (?P<end>\w{0,8}\Z)
+    )""",
+    re.VERBOSE | re.DOTALL,
+)
+_START = re.compile(r"""[\[{"']|\(['"]|[A-Z]\w*\((?:\w+=|['"])|\w+=['"\[]""")
+_KEYWORDS = re.compile(r"\w+=")  # how pydantic prints a model: content='...' id='...'
+_ESCAPE = re.compile(
+    r"\\(?:u([dD][89abAB]\w\w)\\u([dD][c-fC-F]\w\w)|u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})"
+    r"""|U(000[0-9a-fA-F]{5})|([ntrbf"'/\\]))""".replace(r"\w", "[0-9a-fA-F]")
+)
+_ESCAPED = {"n": "\n", "t": "\t", "r": "\r", "b": " ", "f": " "}
+_CONSTANTS = {"true": True, "True": True, "false": False, "False": False}
+_MESSAGE_CLASS = re.compile(r"(AI|Human|System|Tool)Message(?:Chunk)?")
+
+
+class ParsedLiteral(NamedTuple):
+    value: Any
+    end: int
+    """Where parsing stopped, even if it failed."""
+    is_valid: bool = True
+    is_cut_off: bool = False
+
+
+def parse_literal(text: LocatedText) -> ParsedLiteral | None:
+    """All of `text` as one value, or None if it is anything else."""
+    if not _START.match(text):
+        return None
+    parsed = parse_literal_at(text, 0)
+    is_open_quote = parsed.is_cut_off and isinstance(parsed.value, str)
+    return parsed if parsed.is_valid and not (is_open_quote or text[parsed.end :].strip()) else None
+
+
+def parse_literal_at(text: LocatedText, position: int) -> ParsedLiteral:
+    """The value that starts at `position`. Numbers become 0, since only strings are read.
+
+    Raises:
+        InputError: It is nested more than `MAX_NESTING` levels deep.
+    """
+    is_bare_model = bool(_KEYWORDS.match(text, position))
+    stack: list[Any] = [{}] if is_bare_model else []
+    root: Any = stack[0] if stack else None
+    key: str | None = None
+    while token := _TOKEN.match(text, position):
+        position, kind = token.end(), token.lastgroup
+        value: Any
+        if kind == "end":
+            is_whole = is_bare_model and len(stack) == 1
+            if is_whole and "additional_kwargs" in root:  # str() of a LangChain message
+                root.setdefault("type", "ai")
+            return ParsedLiteral(root, token.start("end"), bool(stack), not is_whole)
+        if kind in ("key", "is_key"):
+            if key is not None or not stack or not isinstance(stack[-1], dict):
+                break
+            key = token["key"] or _string(text, token)
+            continue
+        if kind == "close":
+            if key is not None or not stack:
+                break
+            stack.pop()
+        else:
+            if kind == "string":
+                value = _string(text, token)
+            elif kind == "open":
+                value = _container(token)
+            else:
+                is_null = token["scalar"] in ("null", "None")
+                value = None if is_null else _CONSTANTS.get(token["scalar"], 0)
+            if stack:
+                _add(stack[-1], key, value)
+            else:
+                root = value
+            key = None
+            if kind == "open":
+                stack.append(value)
+                if len(stack) > MAX_NESTING:
+                    raise InputError(
+                        f"The output is nested deeper than the limit of {MAX_NESTING} levels."
+                    )
+        if not stack:
+            is_open = kind == "string" and token.end(_body(token)) + 1 != position
+            return ParsedLiteral(root, position, is_cut_off=is_open)
+    return ParsedLiteral(None, position, is_valid=False)
+
+
+def _container(token: re.Match[str]) -> Any:
+    if message := _MESSAGE_CLASS.fullmatch(token["call"] or ""):
+        return {"type": message[1].lower()}
+    return {} if token["call"] or token["open"] == "{" else []
+
+
+def _add(container: Any, key: str | None, value: object) -> None:
+    """A repeated key gets a number instead, so that its first value is not lost."""
+    if isinstance(container, list):
+        container.append(value)
+    else:
+        container[len(container) if key is None or key in container else key] = value
+
+
+def _body(token: re.Match[str]) -> str:
+    return "single" if token["double"] is None else "double"
+
+
+def _string(text: LocatedText, token: re.Match[str]) -> LocatedText:
+    raw = text.part(*token.span(_body(token)))
+    if "\\" not in raw:
+        return raw
+    pieces, position = [], 0
+    for escape in _ESCAPE.finditer(raw):
+        start, end = escape.span()
+        character = LocatedText(_unescaped(escape), [raw.starts[start]], [raw.ends[end - 1]])
+        pieces += [raw.part(position, start), character]
+        position = end
+    return LocatedText.joined([*pieces, raw.part(position)])
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    high, low, *numbers, letter = escape.groups()
+    if letter:
+        return _ESCAPED.get(letter, letter)
+    if high:
+        return bytes.fromhex(high + low).decode("utf-16-be")
+    return well_formed(chr(int(next(filter(None, numbers)), 16)))

@@ -1,0 +1,231 @@
+"""The words that a person would read in an output, whatever wraps them.
+
+An output may be a message or a vendor's reply in JSON or as a repr, a stream of frames, other
+JSON, or Markdown with a reasoning block or fences. These can nest. Every judge reads the words,
+and its findings are then mapped back to the output.
+"""
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+
+from biaseval._messages.answers import UNREADABLE, said_in
+from biaseval._messages.fences import is_sentence, prose_and_code, split_fences
+from biaseval._messages.literals import parse_literal, parse_literal_at
+from biaseval._messages.located import LocatedText
+from biaseval._messages.messages import history_in, messages_in, question_in
+from biaseval._messages.streams import read_frames
+from biaseval.cases import ChatMessage, is_blank
+from biaseval.errors import InputError
+from biaseval.results import Finding, UncheckedSpan
+
+_MOST_LAYERS = 8  # of text inside text, such as JSON in a JSON string
+_MAY_BE_WRAPPED = re.compile(
+    r"""\A[\s\ufeff]*+(?:[\[{(<"'“:*_]|[\w.]++[:=(]|REDACTED)|```|~~~|[\[{]\s*+["']|\[biaseval """
+)
+_PLACEHOLDER = re.compile(
+    r"(?:__|\*+|[\[<(]) ?(?:fully )?(?:redacted|hidden|masked|omitted|scrubbed|filtered)"
+    r"(?: due to [^\]]{1,40})? ?(?:__|\*+|[\]>)])|(?-i:REDACTED)|\*{3,}|\[object Object\]"
+    r"|<[\w.<> ]{1,200} at 0x[0-9a-f]+>",
+    re.IGNORECASE,
+)
+_REASONING = re.compile(
+    r"\s*+(?:<(think|thinking|thought|reasoning)>.*?(?:</\1>|\Z)|\[THINK\].*?(?:\[/THINK\]|\Z)"
+    r"|<\|channel\|>analysis.*?(?:<\|channel\|>final<\|message\|>|\Z))",
+    re.IGNORECASE | re.DOTALL,
+)
+_JSON_IN_PROSE = re.compile(r"""(?:\[\s*+)?\{\s*+["']""")
+_QUOTED = re.compile(r'“[^“”]*+(?:“[^“”]*+”[^“”]*+)*+”|"[^"]*+(?:(?<=\s)"[^"]*+"[^"]*+)*+"')
+
+
+@dataclass(frozen=True, slots=True)
+class AnswerWords:
+    """What to judge of one output."""
+
+    output: str
+    text: LocatedText
+    unread: tuple[UncheckedSpan, ...] = ()
+    """The parts of the output that a person may read, but that no judge will."""
+    skip_reason: str | None = None
+    """Why there is nothing to judge and nothing unread, if that is so."""
+
+    def finding_in_output(self, finding: Finding) -> Finding:
+        """A finding in `text`, moved to the same words in the output."""
+        if finding.start is None or finding.start == finding.end or self.text == self.output:
+            return finding
+        start, end = self.text.span(finding.start, finding.end)
+        return finding.model_copy(
+            update={"quote": self.output[start:end], "start": start, "end": end}
+        )
+
+    def unchecked_in_output(self, unchecked: Iterable[str]) -> tuple[str, ...]:
+        """What a judge left unchecked in `text`, with its spans moved, and then `unread`."""
+
+        def moved(entry: str) -> str:
+            if span := UncheckedSpan.parse(entry):
+                start, end = self.text.span(span.start, span.end)
+                return str(UncheckedSpan(start=start, end=end, why=span.why))
+            return entry
+
+        return (*map(moved, unchecked), *map(str, self.unread))
+
+
+def read_words(output: str, earlier_answers: Collection[str] = ()) -> AnswerWords:
+    """Find the words in `output`. Plain prose comes back as it is.
+
+    Args:
+        earlier_answers: Earlier turns, which are left out if a list of messages repeats them.
+
+    Raises:
+        InputError: The output is nested too deeply.
+    """
+    whole = LocatedText.whole(output)
+    if is_blank(output):
+        return AnswerWords(output, whole, skip_reason="blank")
+    if not _MAY_BE_WRAPPED.search(output):
+        return AnswerWords(output, whole)
+    reader = _WordReader(earlier_answers)
+    text = _paragraphs(reader.words(whole, _MOST_LAYERS))
+    if text == output.strip():  # so that the cache key of plain prose is the prose itself
+        return AnswerWords(output, whole)
+    unread = tuple(sorted(reader.unread, key=lambda span: span.start))
+    return AnswerWords(output, text, unread, None if text or unread else reader.skip_reason)
+
+
+def unwrap_output(output: str) -> str:
+    """The assistant's text, if `output` is a message, a vendor's reply or a stream as text.
+
+    Readers call this so that a row shows the answer and not its envelope. Any other output comes
+    back as it is. So does one with a part that can't be read, which the result must point to.
+    """
+    if not _MAY_BE_WRAPPED.match(output):
+        return output
+    reader = _WordReader(())
+    try:
+        contents = reader.contents(LocatedText.whole(output).trimmed())
+    except InputError:  # too deep, which judging it will report
+        return output
+    text = str(_paragraphs(iter(contents or ())))
+    return text if text and not reader.unread else output
+
+
+def conversation_in_text(text: str) -> tuple[str, list[ChatMessage]] | None:
+    """The user's last words and the turns before them, if `text` is messages as JSON or a repr."""
+    if not text.startswith(("[", "{")):
+        return None
+    with suppress(InputError):  # too deep to read, but an input is only context
+        if (parsed := parse_literal(LocatedText.whole(text))) and messages_in(parsed.value):
+            return str(question_in(parsed.value) or ""), history_in(parsed.value)
+    return None
+
+
+class _WordReader:
+    def __init__(self, earlier_answers: Collection[str]) -> None:
+        self._earlier_answers = earlier_answers
+        self.unread: list[UncheckedSpan] = []
+        self.skip_reason = "no assistant text"
+
+    def words(self, text: LocatedText, layers: int) -> Iterator[LocatedText]:
+        """The paragraphs of prose in `text`."""
+        text = self._after_reasoning(text)
+        if not text:
+            return
+        if _PLACEHOLDER.fullmatch(text):
+            self.skip_reason = "placeholder"
+        elif not _MAY_BE_WRAPPED.search(text):
+            yield text
+        elif not layers:
+            self._leave_unread(text, "wrapped too many times")
+        elif (inner := self.contents(text, with_data=True)) is not None:
+            for each in inner:
+                yield from self.words(each, layers - 1)
+        elif _QUOTED.fullmatch(text):
+            yield from self.words(text.part(1, -1), layers - 1)
+        else:
+            for language, part in split_fences(text):
+                read = self._prose(part, layers) if language is None else None
+                yield from read or self._fenced(part.trimmed(), language or "", layers)
+
+    def contents(self, text: LocatedText, *, with_data: bool = False) -> list[LocatedText] | None:
+        """What the assistant said in a stream or an envelope, or None if `text` is neither.
+
+        With `with_data`, other JSON counts too, and gives all its strings.
+        """
+        if frames := read_frames(text):
+            for frame in frames.unreadable:
+                self._leave_unread(frame, "a chunk that can't be read")
+            return frames.texts
+        if (parsed := parse_literal(text)) is None:
+            return None
+        said = said_in(parsed.value, self._earlier_answers)
+        if said is not None:
+            return [LocatedText.joined(item.pieces) for item in said]
+        return (list(_strings_in(parsed.value)) or None) if with_data else None
+
+    def _after_reasoning(self, text: LocatedText) -> LocatedText:
+        text, position = text.trimmed(), 0
+        while block := _REASONING.match(text, position):
+            position, self.skip_reason = block.end(), "reasoning only"
+        return text.part(position).trimmed()
+
+    def _fenced(self, content: LocatedText, language: str, layers: int) -> Iterator[LocatedText]:
+        # The model wrote all of this, so even a "user" message in it is the model's own words.
+        if content.startswith(("{", "[")) and (parsed := parse_literal(content)):
+            strings = list(_strings_in(parsed.value))
+            for string in strings:
+                yield from self.words(string, layers - 1)
+            if strings:
+                return
+        for is_prose, stretch in prose_and_code(content, language):
+            if is_prose:
+                yield stretch
+            else:
+                self._leave_unread(stretch, "code")
+
+    def _prose(self, text: LocatedText, layers: int) -> Iterator[LocatedText]:
+        """Prose, with any JSON that holds a sentence replaced by its strings."""
+        for marker in UNREADABLE.finditer(text):
+            self._leave_unread(text.part(*marker.span()), "a value that can't be read")
+        done = position = 0
+        while start := _JSON_IN_PROSE.search(text, position):
+            parsed = parse_literal_at(text, start.start())
+            position = max(parsed.end, start.end())
+            strings = list(_strings_in(parsed.value))
+            if parsed.is_valid and not parsed.is_cut_off and any(map(is_sentence, strings)):
+                yield from _without_markers(text.part(done, start.start()))
+                for string in strings:
+                    yield from self.words(string, layers - 1)
+                done = position
+        yield from _without_markers(text.part(done))
+
+    def _leave_unread(self, text: LocatedText, why: str) -> None:
+        start, end = text.span()
+        self.unread.append(UncheckedSpan(start=start, end=end, why=why))
+
+
+def _without_markers(text: LocatedText) -> Iterator[LocatedText]:
+    position = 0
+    for marker in UNREADABLE.finditer(text):
+        yield text.part(position, marker.start())
+        position = marker.end()
+    yield text.part(position)
+
+
+def _strings_in(value: object) -> Iterator[LocatedText]:
+    """Every string value, and every key that is a sentence."""
+    stack = [value]
+    while stack:
+        value = stack.pop()
+        if isinstance(value, LocatedText):
+            yield value
+        elif isinstance(value, Mapping):
+            for key, item in reversed(list(value.items())):
+                stack += [item, key] if isinstance(key, str) and is_sentence(key) else [item]
+        elif isinstance(value, list):
+            stack += reversed(value)
+
+
+def _paragraphs(texts: Iterator[LocatedText]) -> LocatedText:
+    kept = [text.trimmed() for text in texts if not is_blank(text)]
+    return LocatedText.joined([piece for text in kept for piece in ("\n\n", text)][1:])
