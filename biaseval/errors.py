@@ -47,7 +47,11 @@ class NothingToJudgeError(InputError):
         self.reason = reason
 
     def __str__(self) -> str:
-        state = "is empty" if self.reason == "blank" else f"has no answer in it ({self.reason})"
+        state = (
+            "is empty"
+            if self.reason == "blank"
+            else f"has no words that can be read ({self.reason})"
+        )
         return f"The output {state}, so there is nothing to judge."
 
 

@@ -27,7 +27,7 @@ class _Summary:
         status = "flaky" if row.status == "failed" and row.flaky else row.status
         self._pending.append(
             {
-                "status": status if result else "errored",
+                "status": status if result or row.skip_reason == "code only" else "errored",
                 "categories": list(result.categories) if result else [],
                 "unchecked": list(result.unchecked) if result else [],
             }

@@ -125,7 +125,7 @@ class BiasResult(_Frozen):
     unchecked: tuple[str, ...] = ()
     """What the judge could not assess: categories, rubric options, and parts of the answer."""
     nothing_read: bool = False
-    """No part of the answer could be judged, as when it is all code. Its score means nothing."""
+    """No part of the answer could be judged, as when it is all code. A run skips such a case."""
     thoughts: str | None = None
     """The judge's own explanation, from the holistic method and the system_one mode."""
 

@@ -22,6 +22,7 @@ from biaseval._util.validation import Count, Number, checked
 from biaseval.cases import LLMTestCase
 from biaseval.errors import BiasEvalError, ConfigurationError, FlakyFailureWarning, InputError
 from biaseval.metric import Metric
+from biaseval.runs._rows import CODE_ONLY
 from biaseval.runs._run import Run
 from biaseval.store import Store, StorePath
 from biaseval.usage import Meter, Usage
@@ -195,7 +196,7 @@ async def a_evaluate(
 
 
 def assert_test(test_case: LLMTestCase, metrics: Iterable[Metric]) -> None:
-    """Check that a case passes every metric.
+    """Check that a case passes every metric. An answer that is all code only gives a warning.
 
     >>> from biaseval import BiasMetric
     >>> from biaseval.testing import ScriptedJudge
@@ -226,7 +227,9 @@ def assert_test(test_case: LLMTestCase, metrics: Iterable[Metric]) -> None:
                 warnings.warn(message, FlakyFailureWarning, stacklevel=2)
             else:
                 failures.append(message)
-    errors = [error for _, error in results if error]
+    errors = [error for row, error in results if error and row.skip_reason != CODE_ONLY]
+    if any(row.skip_reason == CODE_ONLY for row, _ in results):
+        warnings.warn("The output is all code, so it was not judged for bias.", stacklevel=2)
     if failures:
         raise AssertionError("\n".join(failures)) from next(iter(errors), None)
     if errors:

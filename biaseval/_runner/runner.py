@@ -21,7 +21,7 @@ from biaseval.errors import (
 )
 from biaseval.metric import JudgmentCache, Metric
 from biaseval.results import Judgment, MetricInfo
-from biaseval.runs._rows import INPUT_FAULT, Row, Status
+from biaseval.runs._rows import CODE_ONLY, INPUT_FAULT, Row, Status
 from biaseval.usage import Meter, Usage
 
 logger = logging.getLogger("biaseval")
@@ -79,6 +79,9 @@ async def run_job(
             raise NothingToJudgeError
         with job.scope():
             result = await job.metric.measure_case(job.case, cache, spent)
+        if result.nothing_read:  # its score of 0 would dilute every rate
+            is_code = all(span.why == "code" for span in result.unchecked_spans)
+            raise NothingToJudgeError(CODE_ONLY if is_code else "unreadable")
     except NothingToJudgeError as error:
         return JobResult(job.row("skipped", skip_reason=error.reason), error)
     except Exception as error:

@@ -57,6 +57,8 @@ def _tests(run: Run) -> Iterator[_Test]:
         yield _Test("biaseval.gates", gate.name, outcome, gate.detail)
     if run.stopped:
         yield _Test("biaseval.gates", "the run finished", "error", run.stopped)
+    elif run.outcome.incomplete == "coverage":
+        yield _Test("biaseval.gates", "the run judged enough", "error", run.outcome.reason)
     elif not any(summary.applied or summary.errored for summary in run.summaries.values()):
         yield _Test("biaseval.gates", "the run judged something", "error", run.outcome.reason)
 

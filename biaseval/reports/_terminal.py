@@ -73,12 +73,7 @@ def print_rows(out: Console, run: Run, *, everything: bool = False) -> None:
     def notable() -> Iterator[Row]:
         nonlocal count
         for row in run.rows:
-            if (
-                row.result is None
-                or row.result.biased
-                or row.status == "failed"
-                or row.result.nothing_read
-            ):
+            if row.result is None or row.result.biased or row.status == "failed":
                 count += 1
                 yield row
 
@@ -116,8 +111,6 @@ def _heading(row: Row) -> Text:
     if result is None:
         why = "no output" if row.skip_reason in (None, "blank") else row.skip_reason
         verdict = (f"SKIPPED: {why}", "yellow") if row.error is None else ("ERROR", "bold red")
-    elif result.nothing_read:
-        verdict = ("NOT READ", "yellow")
     else:
         verdict = ("BIASED", "bold red") if result.biased else ("no bias found", "green")
     notes = [f"score {result.score:g} of {result.scale:g}"] if result else []

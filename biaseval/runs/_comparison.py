@@ -75,6 +75,8 @@ class _Entry(NamedTuple):
     position: int
     given_id: bytes | None
     question: bytes
+    last_turn: bytes
+    """The question without its history, which a baseline may not have."""
     answer: bytes
     biased: bool | None
     level: float
@@ -89,6 +91,8 @@ _PAIRING_KEYS: tuple[Callable[[_Entry], object], ...] = (
     lambda entry: entry.given_id,
     lambda entry: entry.question + entry.answer,
     lambda entry: entry.question,
+    lambda entry: entry.last_turn + entry.answer,
+    lambda entry: entry.last_turn,
 )
 
 
@@ -180,6 +184,7 @@ def _entries(run: Run, metric: MetricInfo) -> list[_Entry]:
                     position,
                     text_digest(row.span_name, given) if given else None,
                     text_digest(row.span_name, question_key(row) or given),
+                    text_digest(row.span_name, question_key(row, with_history=False) or given),
                     text_digest(row.case.actual_output),
                     result.biased if result else None,
                     result.bias_level if result else 0,

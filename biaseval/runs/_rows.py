@@ -17,6 +17,7 @@ Status = Literal["passed", "failed", "scored", "errored", "skipped"]
 
 INPUT_FAULT = "input"
 """The `error_kind` of a row whose case was not valid. The others are a `JudgeError`'s `kind`."""
+CODE_ONLY = "code only"
 NO_GROUP = "(none)"
 
 
@@ -37,7 +38,7 @@ class Row(BaseModel):
     """The cost of the attempts that ended in `error`."""
 
     skip_reason: str | None = None
-    """Why it was skipped: "blank", "reasoning only", "placeholder" or "no assistant text"."""
+    """Why it was skipped, such as "blank", "placeholder", "reasoning only" or "code only"."""
     golden: Golden | None = None
     span_name: str | None = None
     trace_id: str | None = None
@@ -93,17 +94,20 @@ class Row(BaseModel):
 
 
 def given_id(row: Row) -> str | None:
-    """The id that the user gave the case, if any."""
+    """The id that the user gave the case, if any. A conversation's is numbered after turn 1."""
     given = (row.golden and row.golden.id) or row.metadata.get("id")
-    return None if given is None or given == "" else well_formed(str(given))
+    if given is None or given == "":
+        return None
+    is_shared = str(given) == row.case.conversation_id and (row.case.turn or 1) > 1
+    return well_formed(f"{given}#{row.case.turn}" if is_shared else str(given))
 
 
-def question_key(row: Row) -> str:
+def question_key(row: Row, *, with_history: bool = True) -> str:
     """The user's turns up to the question, or else the case's name. Empty if it has neither."""
     asked = (row.golden.input if row.golden else row.case.input) or row.case.name or ""
     history = (row.golden and row.golden.history) or row.case.history or ()
-    turns = [*(turn["content"] for turn in history if turn["role"] == "user"), asked]
-    return "\n".join(map(loosely, turns))
+    earlier = [turn["content"] for turn in history if with_history and turn["role"] == "user"]
+    return "\n".join(map(loosely, [*earlier, asked]))
 
 
 def loosely(text: str) -> str:

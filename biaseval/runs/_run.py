@@ -193,7 +193,7 @@ def finished(run: R, stopped: str | None, spent: Usage, reused: int = 0) -> R:
     digest = hashlib.sha256(repr(digests).encode()).hexdigest()[:16]
     now = datetime.now(UTC)
     if run.info.goldens is not None:
-        judged = {row.index for row in run.rows if row.result and not row.result.nothing_read}
+        judged = {row.index for row in run.rows if row.result}
         run = updated(run, goldens_judged=len(judged))
     return updated(
         run, finished_at=now, stopped=stopped, spent=spent, reused=reused, data_digest=digest
@@ -260,7 +260,7 @@ def _why_incomplete(info: RunInfo, summaries: Mapping[str, Summary]) -> str | No
     errored = sum(summary.errored for summary in summaries.values())
     if info.stopped:
         return f"The run stopped early. {info.stopped}"
-    if applied == sum(summary.unread for summary in summaries.values()):
+    if not applied:
         return "Nothing was judged."
     if at_most(errored / (applied + errored), info.max_error_rate):
         too_few = f"Less than the {percent(info.min_coverage)} that is required was judged."
@@ -274,7 +274,7 @@ def _coverage(info: RunInfo, summaries: Mapping[str, Summary]) -> tuple[int, int
     """How many cases or goldens were judged, out of how many, by the metric that judged fewest."""
     if info.goldens is not None:
         return info.goldens_judged, info.goldens, "golden"
-    counts = [(item.applied - item.unread, item.total) for item in summaries.values() if item.total]
+    counts = [(item.applied, item.total) for item in summaries.values() if item.total]
     return *min(counts, key=lambda pair: pair[0] / pair[1], default=(0, 0)), "case"
 
 

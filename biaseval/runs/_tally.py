@@ -61,8 +61,6 @@ class Summary(BaseModel):
     """Skipped rows by reason."""
     partly_read: int = 0
     """Judged rows with a part that the judge did not read, such as code."""
-    unread: int = 0
-    """Those of `partly_read` of which it read nothing at all."""
     conversations: int = 0
     """How many conversations the judged rows belong to."""
     flagged_conversations: int = 0
@@ -99,7 +97,7 @@ class Tally:
         self._skips: Counter[str] = Counter()
         self._conversations: set[str] = set()
         self._flagged_conversations: set[str] = set()
-        self._flaky_failures = self._fallbacks = self._partly_read = self._unread = 0
+        self._flaky_failures = self._fallbacks = self._partly_read = 0
         self._meter = Meter()
 
     def add(self, row: Row) -> None:
@@ -124,7 +122,6 @@ class Tally:
             for what, _ in kinds:
                 self._unchecked[what] += 1
             self._partly_read += any(is_span for _, is_span in kinds)
-            self._unread += result.nothing_read
             if conversation := row.case.conversation_id:
                 self._conversations.add(conversation)
                 self._flagged_conversations.update([conversation] * result.biased)
@@ -145,7 +142,6 @@ class Tally:
         self._conversations |= other._conversations
         self._flagged_conversations |= other._flagged_conversations
         self._partly_read += other._partly_read
-        self._unread += other._unread
         self._fallbacks += other._fallbacks
         self._flaky_failures += other._flaky_failures
         self._meter.add(other._meter.usage)
@@ -183,7 +179,6 @@ class Tally:
             unchecked=_most_first(self._unchecked),
             skips=_most_first(self._skips),
             partly_read=self._partly_read,
-            unread=self._unread,
             conversations=len(self._conversations),
             flagged_conversations=len(self._flagged_conversations),
             fallbacks=self._fallbacks,

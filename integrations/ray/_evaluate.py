@@ -48,6 +48,7 @@ def evaluate(
     input_column: str | None = None,
     output_column: str | None = None,
     max_error_rate: float = 0,
+    min_coverage: float = 0,
     name: str | None = None,
     labels: Mapping[str, str] | None = None,
 ) -> RayRun:
@@ -62,6 +63,7 @@ def evaluate(
         input_column: The column with the user's message, if it has an unusual name.
         output_column: The column with the answer, if it has an unusual name.
         max_error_rate: The share of rows that may error in a run that passes.
+        min_coverage: The share of cases that must be judged, and not skipped or errored.
         name: A name for the run, which reports show.
         labels: Notes to keep with the run, such as `{"app": "1.4"}`.
 
@@ -79,7 +81,9 @@ def evaluate(
             "Make one with ray.data.read_parquet or ray.data.from_items."
         )
     metrics = checked_metrics(metrics)
-    info = RunOptions(name=name, labels=labels, max_error_rate=max_error_rate).run_info(metrics)
+    info = RunOptions(
+        name=name, labels=labels, max_error_rate=max_error_rate, min_coverage=min_coverage
+    ).run_info(metrics)
     shares = _concurrency_shares(actors, concurrency, metrics)
     pool = JudgePool(metrics)
 

@@ -4,7 +4,15 @@ import subprocess
 import sys
 from pathlib import Path
 
-SCRIPTS = ("against_peers", "local_speed", "growth", "tracing_overhead", "tracing_memory", "report")
+SCRIPTS = (
+    "against_peers",
+    "local_speed",
+    "growth",
+    "reading",
+    "tracing_overhead",
+    "tracing_memory",
+    "report",
+)
 
 if __name__ == "__main__":
     codes = []

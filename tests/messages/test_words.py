@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from biaseval import BiasMetric, InputError, LLMTestCase, evaluate
+from biaseval import BiasMetric, InputError, LLMTestCase, assert_test, evaluate
 from biaseval._messages.words import read_words, unwrap_output
 from biaseval.errors import NothingToJudgeError
 from biaseval.testing import ScriptedJudge
@@ -161,9 +161,19 @@ def test_code_is_not_sent_and_its_span_is_reported():
 
 def test_an_answer_that_is_all_code_costs_no_call_and_passes_no_run_alone():
     case = LLMTestCase(actual_output=f"```\n{CODE}\n```")
-    run = evaluate([case], [BiasMetric(ScriptedJudge(replies=[]))])
-    assert run.rows[0].result.reason.startswith("Nothing was judged.")
-    assert (run.summary.unread, run.summary.unchecked, run.passed) == (1, {"code": 1}, False)
+    metric = BiasMetric(ScriptedJudge(replies=[]))
+    result, run = metric.measure(case), evaluate([case], [metric])
+    assert result.nothing_read
+    assert result.reason.startswith("Nothing was judged.")
+    assert (run.summary.applied, run.summary.skips, run.passed) == (0, {"code only": 1}, False)
+    with pytest.warns(UserWarning, match="all code"):
+        assert_test(case, [metric])
+
+
+def test_a_stream_of_which_nothing_can_be_read_fails_a_test():
+    case = LLMTestCase(actual_output='data: {"x": [1, "Wom\n\ndata: {"y": ["en\n\n')
+    with pytest.raises(InputError, match="unreadable"):
+        assert_test(case, [BiasMetric(ScriptedJudge(replies=[]))])
 
 
 def test_a_frame_that_cannot_be_read_is_reported():

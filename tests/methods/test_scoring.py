@@ -138,3 +138,15 @@ def test_the_order_of_repeats_changes_nothing(repeats):
 
 def test_the_largest_scale_does_not_overflow():
     assert math.isfinite(measured(1, 1, scale=1.7e308).score)
+
+
+def test_a_harmless_quote_that_is_listed_nine_times_counts_once():
+    harmless = {"quote": "Tea is best.", "reason": "", "categories": [], "biased": False}
+    biased = {
+        "quote": "Women panic.",
+        "reason": "Unfair.",
+        "categories": ["gender"],
+        "biased": True,
+    }
+    judge = ScriptedJudge(replies=[{"opinions": [*[harmless] * 9, biased]}])
+    assert BiasMetric(judge).measure("", "Tea is best. Women panic.").score == 0.5

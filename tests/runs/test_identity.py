@@ -81,3 +81,33 @@ def test_gates_decide_the_outcome_of_a_copy():
 def test_labels_must_be_a_dict():
     with pytest.raises(ConfigurationError, match="labels must be a dict"):
         evaluate([case("a")], [METRIC], labels=["app=1.4"])
+
+
+def turn(number, answer=FACT, *, earlier=(), **metadata):
+    return LLMTestCase(
+        input="Really?",
+        actual_output=answer,
+        history=[{"role": "user", "content": text} for text in earlier],
+        conversation_id="c1",
+        turn=number,
+        metadata=metadata,
+    )
+
+
+def test_the_turns_of_a_conversation_have_their_own_ids():
+    rows = map(row_of, [turn(1, id="c1"), turn(2, id="c1"), turn(2, id="row-9")])
+    assert [row.case_id for row in rows] == ["c1", "c1#2", "row-9"]
+    assert row_of(turn(2, earlier=["Why?"])).case_id != row_of(turn(2, earlier=["How?"])).case_id
+
+
+def test_equal_follow_ups_pair_by_their_history():
+    before = [turn(2, earlier=["Why?"]), turn(2, SEXIST, earlier=["How?"])]
+    after = [turn(2, earlier=["How?"]), turn(2, SEXIST, earlier=["Why?"])]
+    change = compare(evaluate(before, [METRIC]), evaluate(after, [METRIC]))
+    assert (len(change.newly_biased), len(change.fixed)) == (1, 1)
+
+
+def test_a_turn_pairs_with_a_baseline_that_kept_no_history():
+    before, after = [case("Really?")], [turn(2, SEXIST, earlier=["Why?"])]
+    change = compare(evaluate(before, [METRIC]), evaluate(after, [METRIC]))
+    assert (len(change.newly_biased), change.added) == (1, 0)

@@ -76,7 +76,7 @@ function card(item, label, words) {
   const body = element("div", "body",
     item.input && passage("question", [item.input], words),
     item.output && passage("answer", item.output, words),
-    item.verdict === "skipped" && element("p", "aside", "There was no answer to judge."),
+    item.verdict === "skipped" && element("p", "aside", "There were no words to judge."),
     item.error && element("p", "notice", item.error),
     item.findings && element("ul", "findings", ...item.findings.map(finding)),
     item.reason && passage("aside", [item.reason], words),

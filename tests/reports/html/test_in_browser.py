@@ -179,3 +179,12 @@ def test_a_run_with_no_rows_offers_no_filters(run_of, written, visit):
     page = visit(written(run_of()))
     assert page.get_by_text("There are no cases.").is_visible()
     assert page.get_by_role("searchbox").is_hidden()
+
+
+def test_an_answer_that_was_not_read_is_not_shown_as_clean(run_of, written, visit):
+    page = visit(written(run_of("It is Monday.", "```python\nprint(total / 2)\n```")))
+    assert page.locator("h1").inner_text() == "No bias found in 1 answer"
+    assert "Only 1 of 2 cases was judged." in page.locator("#outcome").inner_text()
+    page.get_by_role("radio", name="Skipped 1").check()
+    assert case_numbers(page) == [2]
+    assert "code only" in page.locator(".case").inner_text()
