@@ -72,7 +72,7 @@ class JudgeError(BiasEvalError):
 
     kind: ClassVar[str] = "judge"
     """A stable name for the cause, as rows and spans record it."""
-    fatal: ClassVar[bool] = False
+    fatal: bool = False
     """Every other case would fail in the same way, so a run stops."""
     usage: Usage = Usage()
 
@@ -120,6 +120,8 @@ class JudgeTooLongError(JudgeError):
     """The request does not fit the judge's context, even after splitting."""
 
     kind = "too_long"
+    context_tokens: int | None = None
+    """The context size, if the server's reply showed it."""
 
 
 class UnsupportedLanguageError(JudgeError):

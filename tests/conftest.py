@@ -15,7 +15,7 @@ settings.load_profile("seeded")
 pytest_plugins = ["pytester"]
 
 _OURS = ("BIASEVAL_", "OPENAI_", "ANTHROPIC_", "AZURE_", "GEMINI_", "GOOGLE_", "OPENROUTER_")
-_OURS += ("OLLAMA_", "TYPESAFE_", "LANGSMITH_", "LANGCHAIN_", "OTEL_")
+_OURS += ("OLLAMA_", "TYPESAFE_", "LANGSMITH_", "LANGCHAIN_", "OTEL_", "AWS_", "CLOUDSDK_")
 KEY = "sk-test-0123456789abcdef"
 
 

@@ -1,11 +1,11 @@
-"""Sends requests to one server: the retry loop, its backoff, and the limit on concurrency."""
+"""Sends requests to one server: the retry loop and its backoff."""
 
 import json
 import math
 import random
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC
 from email.utils import parsedate_to_datetime
@@ -14,8 +14,9 @@ from weakref import WeakKeyDictionary
 
 import anyio
 
-from biaseval._http.credentials import Address, checked_headers
+from biaseval._http.credentials import Address, checked_headers, routing_values
 from biaseval._http.faults import Fault, error_for, read_fault
+from biaseval._http.limiter import Flight, Limiter
 from biaseval._settings import Settings
 from biaseval._util.event_loop import PerProcess, run_in_background_loop
 from biaseval._util.redaction import redact
@@ -23,6 +24,8 @@ from biaseval.errors import (
     InvalidReplyError,
     JudgeError,
     JudgeRateLimitError,
+    JudgeRefusedError,
+    JudgeTooLongError,
     JudgeUnavailableError,
 )
 
@@ -47,9 +50,8 @@ LONGEST_WAIT = 120
 FIRST_WAIT = 0.5
 _LONGEST_BACKOFF = 8
 _jitter = random.SystemRandom()  # leaves the application's seeded generator alone
-# After this many 429s in a row, every request waits, not only the refused ones.
-_REFUSALS_BEFORE_PAUSE = 3
-_CALM_SECONDS = 20
+_PATIENCE_SECONDS = 130  # of nothing but 429s: the longest wait, and time to try once after it
+_USUAL_TRIES = 5
 
 
 class Exchange(Protocol[T_co]):
@@ -72,6 +74,7 @@ class _Failure:
     error: JudgeError
     retry: bool
     wait: float | None = None
+    timed_out: bool = False
 
 
 class Endpoint:
@@ -91,6 +94,9 @@ class Endpoint:
         self._settings = settings
         self._judge = judge
         self._key_hint = key_hint
+        routing = routing_values(self._headers, address.query)
+        self.keys = [secret for secret in self._secrets(self._headers) if secret not in routing]
+        """What to hide in a verdict. An error hides more: every header's value."""
 
     async def send(self, exchange: Exchange[T], headers: Mapping[str, str] | None = None) -> T:
         """Send `exchange`'s request until it is answered. `headers` are for this exchange only.
@@ -106,32 +112,60 @@ class Endpoint:
 
         limiters = _limiters.get()
         if (limiter := limiters.get(self)) is None:
-            limiter = limiters[self] = Limiter(self._settings.max_concurrency)
+            settings = self._settings
+            limiter = limiters[self] = Limiter(settings.max_concurrency, settings.timeout)
         failures = busy_retries = 0
-        successes = limiter.successes
+        started, replies = anyio.current_time(), limiter.replies
         while True:
-            async with limiter.slot():
-                outcome = await self._attempt(post, exchange, headers)
+            async with limiter.slot(started):
+                outcome: tuple[T] | _Failure | None = None
+                with limiter.flight() as flight:
+                    outcome = await self._attempt(post, exchange, headers)
+                if flight.scope.cancelled_caught:
+                    exchange.count(None, failed=True)
+                    outcome = _Failure(self._too_slow(), retry=True, timed_out=True)
                 if outcome is None:
                     continue
                 if not isinstance(outcome, _Failure):
-                    limiter.succeeded()
+                    limiter.answered(flight)
                     return outcome[0]
                 wait = outcome.wait or backoff(failures)
-                if wait > LONGEST_WAIT:
-                    outcome.error.args = (f"{outcome.error} It asks for a wait of {wait:.0f} s.",)
-                    raise outcome.error
-                limited = isinstance(outcome.error, JudgeRateLimitError)
-                if limited:
-                    limiter.refused(wait)
+                self._slow_down(limiter, flight, outcome, wait)
             if not outcome.retry or failures >= self._settings.max_retries:
                 raise outcome.error
-            if limited and limiter.successes > successes and busy_retries < _RETRIES_WHILE_BUSY:
+            limited = isinstance(outcome.error, JudgeRateLimitError)
+            if limited and limiter.replies > replies and busy_retries < _RETRIES_WHILE_BUSY:
                 busy_retries += 1
             else:
                 failures += 1
-            successes = limiter.successes
+            replies = limiter.replies
             await anyio.sleep(wait)
+
+    def _slow_down(self, limiter: Limiter, flight: Flight, failure: _Failure, wait: float) -> None:
+        """Tell the limiter of a failure. Raises its error if waiting any longer is pointless.
+
+        The limit is on the server's whole stall, since the waits of queued requests add up.
+        """
+        error, is_too_far_off = failure.error, wait > LONGEST_WAIT
+        tries = max(self._settings.max_retries + 1, _USUAL_TRIES)
+        if is_too_far_off:
+            error.args = (f"{error} It asks for a wait of {wait:.0f} s.",)
+            wait = 0
+        if isinstance(error, JudgeRateLimitError):
+            stalled = limiter.refused(flight, wait)
+            if stalled + wait > _PATIENCE_SECONDS * tries / _USUAL_TRIES:
+                error.args = (f"{error} It has refused every request for {stalled:.0f} s.",)
+                error.fatal = True
+                limiter.give_up(error)
+                raise error
+        elif failure.timed_out:
+            if limiter.timed_out(flight, wait) > self._settings.timeout * tries:
+                limiter.give_up(error)
+                raise error
+        elif isinstance(error, InvalidReplyError | JudgeRefusedError | JudgeTooLongError):
+            limiter.answered(flight)  # no verdict, but the server's queue has moved
+        if is_too_far_off:
+            raise error
 
     async def _attempt(
         self, post: Callable[..., Any], exchange: Exchange[T], headers: Mapping[str, str]
@@ -139,13 +173,11 @@ class Endpoint:
         """One request: its answer, its failure, or None if the request was adapted."""
         body = json.dumps(exchange.request(), ensure_ascii=False).encode(errors="replace")
         try:
-            with anyio.fail_after(self._settings.timeout):
-                response: Response = await post(
-                    self._address.url, {**_FIXED_HEADERS, **headers}, body
-                )
-        except (TimeoutError, ConnectionError) as error:
+            response: Response = await post(self._address.url, {**_FIXED_HEADERS, **headers}, body)
+        except (TimeoutError, ConnectionError) as cause:
             exchange.count(None, failed=True)
-            return _Failure(self._unreachable(error, headers), retry=True)
+            failure = self._unreachable(cause, headers)
+            return _Failure(failure, retry=not failure.fatal)
         reply = _decode(response.body)
         fault = read_fault(response.status, reply, self._secrets(headers))
         exchange.count(reply if isinstance(reply, dict) else None, failed=fault is not None)
@@ -170,18 +202,25 @@ class Endpoint:
         transient = isinstance(error, JudgeRateLimitError | JudgeUnavailableError)
         advised = {"true": True, "false": False}.get(headers.get("x-should-retry", ""), transient)
         retry = advised and not error.fatal
-        return _Failure(error, retry, requested_wait(headers) if retry else None)
+        return _Failure(error, retry, (requested_wait(headers) or fault.wait) if retry else None)
 
-    def _unreachable(self, error: OSError, headers: Mapping[str, str]) -> JudgeUnavailableError:
-        if isinstance(error, TimeoutError):
-            return JudgeUnavailableError(
-                f"{self._judge} gave no whole reply within {self._settings.timeout:g} s. "
-                "If it is only slow, raise timeout (BIASEVAL_TIMEOUT)."
-            )
-        cause = redact(str(error), self._secrets(headers)).rstrip(".")
+    def _too_slow(self) -> JudgeUnavailableError:
         return JudgeUnavailableError(
-            f"The connection to {self._judge} at {self._address.shown} failed ({cause}). "
-            "Check the address, and that the server is running."
+            f"{self._judge} gave no whole reply within {self._settings.timeout:g} s. "
+            "If it is only slow, raise timeout (BIASEVAL_TIMEOUT)."
+        )
+
+    def _unreachable(self, cause: OSError, headers: Mapping[str, str]) -> JudgeUnavailableError:
+        from biaseval._http.certificates import CertificateError
+
+        failed = f"The connection to {self._judge} at {self._address.shown} failed"
+        why = redact(str(cause), self._secrets(headers)).rstrip(".")
+        if isinstance(cause, CertificateError):
+            error = JudgeUnavailableError(f"{failed}, because {why}.")
+            error.fatal = True
+            return error
+        return JudgeUnavailableError(
+            f"{failed} ({why}). Check the address, and that the server is running."
         )
 
     def _secrets(self, headers: Mapping[str, str]) -> list[str]:
@@ -213,45 +252,3 @@ def requested_wait(headers: Mapping[str, str]) -> float | None:
         moment = parsedate_to_datetime(headers["retry-after"])
         return max(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() - time.time(), 0)
     return None
-
-
-class Limiter:
-    """Limits requests in flight. The limit drops to what a server accepts, then slowly rises."""
-
-    def __init__(self, ceiling: int) -> None:
-        self._ceiling = ceiling
-        self._width = float(ceiling)
-        self._slots = anyio.CapacityLimiter(ceiling)
-        self._refusals = 0
-        self._refused_at = 0.0
-        self._paused_until = 0.0
-        self.successes = 0
-
-    @asynccontextmanager
-    async def slot(self) -> AsyncIterator[None]:
-        while True:
-            async with self._slots:
-                pause = self._paused_until - time.monotonic()
-                if pause <= 0:
-                    yield
-                    return
-                await anyio.sleep(pause)
-
-    def succeeded(self) -> None:
-        self.successes += 1
-        self._refusals = 0
-        if self._width < self._ceiling:
-            calm = time.monotonic() - self._refused_at > _CALM_SECONDS
-            self._resize(self._width + (1 if calm else 1 / self._width))
-
-    def refused(self, wait: float) -> None:
-        """Call with the refused request's slot still held."""
-        self._refused_at = time.monotonic()
-        self._refusals += 1
-        self._resize(min(self._width, self._slots.borrowed_tokens - 1))
-        if self._refusals >= _REFUSALS_BEFORE_PAUSE:
-            self._paused_until = max(self._paused_until, self._refused_at + wait)
-
-    def _resize(self, width: float) -> None:
-        self._width = min(max(width, 1), self._ceiling)
-        self._slots.total_tokens = int(self._width)

@@ -11,11 +11,12 @@ import urllib.request
 from collections import defaultdict, deque
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import lru_cache
 
 import anyio
 import httpx
 
+from biaseval._http.certificates import rejected_certificate, ssl_context
 from biaseval._util.event_loop import PerProcess, at_loop_exit
 from biaseval.errors import ConfigurationError, InvalidReplyError
 
@@ -23,7 +24,6 @@ _IDLE_SECONDS = 30
 _MAX_REPLY_BYTES = 16 * 2**20
 _TIMEOUTS = {"timeout": {"connect": 10}}  # the rest falls under the caller's total deadline
 
-_ssl_context = cache(httpx.create_ssl_context)
 _parse_url = lru_cache(maxsize=64)(httpx.URL)
 
 
@@ -81,7 +81,8 @@ async def post(url: str, headers: Mapping[str, str], body: bytes) -> Response:
     except httpx.InvalidURL:
         raise ConfigurationError("The base URL's host is not a valid name or address.") from None
     except httpx.RequestError as error:
-        raise ConnectionError(str(error) or type(error).__name__) from None
+        failure = ConnectionError(str(error) or type(error).__name__)
+        raise rejected_certificate(error) or failure from None
 
 
 async def _read(response: httpx.Response) -> Response:
@@ -96,7 +97,7 @@ async def _read(response: httpx.Response) -> Response:
 def _transport(url: httpx.URL) -> httpx.AsyncHTTPTransport:
     limits = httpx.Limits(max_connections=1, keepalive_expiry=_IDLE_SECONDS)
     try:
-        return httpx.AsyncHTTPTransport(verify=_ssl_context(), limits=limits, proxy=_proxy(url))
+        return httpx.AsyncHTTPTransport(verify=ssl_context(), limits=limits, proxy=_proxy(url))
     except (ImportError, OSError, ValueError, httpx.InvalidURL) as error:
         raise ConfigurationError(
             f"Can't set up a connection ({type(error).__name__}). Check HTTPS_PROXY, ALL_PROXY "

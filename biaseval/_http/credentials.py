@@ -11,6 +11,7 @@ from biaseval.errors import ConfigurationError
 
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _SECRET_NAME = re.compile(r"key|token|secret|auth|password|sig|cookie", re.I)
+_SHORTEST_UNNAMED_KEY = 12
 
 
 def from_environment(*names: str) -> str | None:
@@ -18,12 +19,21 @@ def from_environment(*names: str) -> str | None:
     return next(filter(None, (os.environ.get(name, "").strip() for name in names)), None)
 
 
-def required_key(given: str | None, judge: str, *variables: str, keyless: str = "model") -> str:
+def required_key(
+    given: str | None, judge: str, *variables: str, keyless: str = "model", advice: str = ""
+) -> str:
     if key := given or from_environment(*variables):
         return key
-    raise ConfigurationError(
+    missing = (
         f'{judge} needs a key. Set {variables[0]}, or use {keyless}="local", which needs none.'
     )
+    raise ConfigurationError(f"{missing} {advice}".strip())
+
+
+def headers_from_environment(name: str) -> dict[str, str]:
+    """The headers in a variable that has one `Name: value` on each line."""
+    lines = (line.partition(":") for line in (from_environment(name) or "").splitlines())
+    return {header.strip(): value for header, _, value in lines if value}
 
 
 def bearer(key: str | None) -> dict[str, str]:
@@ -54,6 +64,32 @@ def routing_digest(*fields: Mapping[str, str]) -> str:
         if not _SECRET_NAME.search(name)
     )
     return hashlib.sha256(ascii(routing).encode()).hexdigest()[:16]
+
+
+def routing_values(*fields: Mapping[str, str]) -> set[str]:
+    """The headers' and queries' values that are surely no keys, and may be in a model's name."""
+    return {
+        value
+        for each in fields
+        for name, value in each.items()
+        if not _SECRET_NAME.search(name)
+        and (len(value) < _SHORTEST_UNNAMED_KEY or re.search("model|version", name, re.I))
+    }
+
+
+def path_of(url: str) -> str:
+    """The URL's path, without a final slash. `Address` reports a URL that is not valid."""
+    try:
+        return urlsplit(url.strip()).path.rstrip("/")
+    except ValueError:
+        return ""
+
+
+def with_path(url: str, path: str) -> str:
+    try:
+        return urlsplit(url.strip())._replace(path=path).geturl()
+    except ValueError:
+        return url
 
 
 class Address:

@@ -1,7 +1,7 @@
 """Reads any vendor's error reply, and turns it into the right `JudgeError`."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,18 +11,27 @@ from biaseval._util.text import shorten
 
 _QUOTA = re.compile(
     r"insufficient_quota|credit_balance_exhausted|billing_(not_active|hard_limit_reached|error)"
-    r"|_(spend|usage)_limit_exceeded|budget_exceeded"
+    r"|_(spend|usage)_limit_(exceeded|reached)|budget_exceeded|linked_billing_required"
+    r"|openrouter_(credits|key_limit|(guardrail|workspace)_budget)"
 )
 _QUOTA_WORDS = re.compile(
-    r"credit balance is too low|insufficient (credits|balance)|API usage limits|limit: 0\b", re.I
+    r"credit balance is too low|insufficient (credits|balance)|limit: 0\b"
+    r"|API usage limits|^(key|budget) limit exceeded",
+    re.I,
 )
-_NO_MODEL = re.compile(r"model_not_found|not a valid model|invalid model|unknown model", re.I)
+_DAILY_QUOTA = re.compile(r"PerDay|free-models-per-day|[Tt]oo many tokens per day")
+_IN_FLIGHT_BUDGET = "openrouter_in_flight_budget"
+_NO_MODEL = re.compile(
+    r"model_not_found|not a valid model|invalid model|unknown model|model identifier is invalid"
+    r"|isn.t supported on this route|on-demand throughput isn.t supported",
+    re.I,
+)
 _BAD_KEY = re.compile(
     r"invalid_api_key|authentication_error|api.key.(not.valid|invalid|expired)|valid api key", re.I
 )
 _FILTERED = re.compile(
     r"content[_ ](filter|policy|management)|ResponsibleAIPolicy"
-    r"|moderation|was flagged|invalid_prompt",
+    r"|moderation|was flagged|invalid_prompt|\brequest blocked\b(?!\.\s)",
     re.I,
 )
 _TOO_LONG = re.compile(
@@ -32,6 +41,15 @@ _TOO_LONG = re.compile(
     r"|(state|request) (is )?too (large|long)",
     re.I,
 )
+_CONTEXT_SIZE = re.compile(
+    r"(?:(?:maximum|available) (?:context|model|input) (?:length|size|window)(?: is| of)?(?: only)?"
+    r"|context length is only|tokens allowed|must be <=) \(?(\d{3,8})\b|> (\d{3,8}) maximum",
+    re.I,
+)
+_SECONDS = re.compile(r"(\d{1,9}(?:\.\d+)?)s?")
+# Where vendors name the exact cause. Google's details are a list, and Anthropic's an object.
+_NESTED = ("details", "violations", "metadata", "headers", "availability")
+_CAUSES = ("error_code", "error_type", "limit_source", "quotaId")
 _STATUS_OF_TYPE = {
     "rate_limit_error": 429,
     "rate_limit_exceeded": 429,
@@ -47,6 +65,14 @@ class Fault:
     message: str
     codes: str = ""
     param: str | None = None
+    wait: float | None = None
+    """The seconds that the body asks us to wait."""
+    context_tokens: int | None = None
+    """The context size, if the reply states it."""
+
+    @property
+    def is_rate_limit(self) -> bool:
+        return self.status == 429 or _IN_FLIGHT_BUDGET in self.codes
 
     @property
     def is_too_long(self) -> bool:
@@ -54,7 +80,8 @@ class Fault:
 
     @property
     def is_transient(self) -> bool:
-        return self.status in (408, 409, 429) or (self.status >= 500 and self.status != 501)
+        is_down = self.status >= 500 and self.status != 501
+        return self.status in (408, 409) or self.is_rate_limit or is_down
 
 
 def read_fault(status: int, body: Any, secrets: Iterable[str] = ()) -> Fault | None:
@@ -71,13 +98,40 @@ def read_fault(status: int, body: Any, secrets: Iterable[str] = ()) -> Fault | N
         stated = [int(code) for code in codes if re.fullmatch(r"[45]\d\d", code)]
         stated += [_STATUS_OF_TYPE[code] for code in codes if code in _STATUS_OF_TYPE]
         status = stated[0] if stated else 502
-    param = fields.get("param")
+    parts = list(_nested_objects(fields))
+    codes += [part[key] for part in parts for key in _CAUSES if isinstance(part.get(key), str)]
+    param, message = fields.get("param"), shorten(redact(_message(detail), secrets), 500)
     return Fault(
         status,
-        shorten(redact(_message(detail), secrets), 500),
+        message,
         " ".join(codes),
         param if isinstance(param, str) else None,
+        _stated_wait(parts),
+        _stated_context(fields, message),
     )
+
+
+def _nested_objects(value: Any, depth: int = 3) -> Iterator[dict[str, Any]]:
+    for item in value if isinstance(value, list) else [value]:
+        if isinstance(item, dict):
+            yield item
+            for key in _NESTED if depth else ():
+                yield from _nested_objects(item.get(key), depth - 1)
+
+
+def _stated_wait(parts: Iterable[Mapping[str, Any]]) -> float | None:
+    """Google's `RetryInfo`, or the header that OpenRouter copies into its body."""
+    delays = (str(part.get("retryDelay") or part.get("Retry-After")) for part in parts)
+    return max(
+        (float(found[1]) for found in map(_SECONDS.fullmatch, delays) if found), default=None
+    )
+
+
+def _stated_context(fields: Mapping[str, Any], message: str) -> int | None:
+    if type(size := fields.get("n_ctx")) is int and size > 0:  # llama.cpp
+        return size
+    found = _CONTEXT_SIZE.search(message)
+    return int(found[1] or found[2]) if found else None
 
 
 def _embedded_error(body: Any) -> Any:
@@ -97,7 +151,7 @@ def _message(detail: Any) -> str:
         return f"{detail['loc']}: {detail.get('msg')}"
     metadata = detail.get("metadata")  # where OpenRouter puts the upstream's own words
     upstream = metadata.get("raw") if isinstance(metadata, Mapping) else None
-    message = _message(detail.get("message") or detail.get("detail"))
+    message = _message(detail.get("message") or detail.get("Message") or detail.get("detail"))
     return f"{message} {upstream}" if upstream else message
 
 
@@ -105,13 +159,23 @@ def error_for(fault: Fault, judge: str, key_hint: str) -> errors.JudgeError:
     """The error to raise, with what to do next."""
     kind, what, advice = _diagnose(fault, key_hint)
     said = f": {fault.message.rstrip('.')}" if fault.message else ""
-    return kind(f"{judge} {what} (HTTP {fault.status}{said}). {advice}")
+    error = kind(f"{judge} {what} (HTTP {fault.status}{said}). {advice}")
+    if isinstance(error, errors.JudgeTooLongError):
+        error.context_tokens = fault.context_tokens
+    return error
 
 
 def _diagnose(fault: Fault, key_hint: str) -> tuple[type[errors.JudgeError], str, str]:
     status, words = fault.status, f"{fault.codes} {fault.message}"
+    if _IN_FLIGHT_BUDGET in fault.codes:  # a 402, though the account still has credit
+        advice = "Lower the concurrency, or add credit to raise its budget for requests in flight."
+        return errors.JudgeRateLimitError, "is limiting requests", advice
     if status == 402 or _QUOTA.search(fault.codes) or _QUOTA_WORDS.search(fault.message):
-        return errors.JudgeQuotaError, "has no quota left", "Add credit, or use another judge."
+        advice = "Add credit or raise the limit, or use another judge."
+        return errors.JudgeQuotaError, "has no quota left", advice
+    if status == 429 and _DAILY_QUOTA.search(words):
+        advice = "Wait until it is reset, raise it, or use another judge."
+        return errors.JudgeQuotaError, "has used up its daily quota", advice
     if not fault.is_transient and _FILTERED.search(words):
         advice = "Filters tend to catch the worst answers: read this one, or use another judge."
         return errors.JudgeRefusedError, "blocked this text with a content filter", advice

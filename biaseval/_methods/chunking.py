@@ -30,15 +30,20 @@ class ChunkSize:
     def within(cls, context_tokens: int | None, fixed_tokens: int) -> "ChunkSize":
         if context_tokens is None:
             return cls()
-        # A quarter each for the answer and its context, at three bytes a token. The reply gets
-        # the other half, since it may quote all of the answer back.
-        spare_bytes = (context_tokens - fixed_tokens) * 3 // 4
+        spare_bytes = _spare_bytes(context_tokens, fixed_tokens)
         if spare_bytes < _SMALLEST_CHUNK:
             raise ConfigurationError(
                 f"A context of {context_tokens:,} tokens leaves no room beside the rubric. "
                 "Raise context_tokens, or shorten the rubric."
             )
         return cls(bytes=spare_bytes)
+
+    def narrowed_to(self, context_tokens: int | None, fixed_tokens: int) -> "ChunkSize":
+        """This size, or less if a server has stated a context that is too small for it."""
+        if context_tokens is None:
+            return self
+        spare_bytes = max(_spare_bytes(context_tokens, fixed_tokens), _SMALLEST_CHUNK)
+        return ChunkSize(self.characters, min(self.bytes, spare_bytes))
 
     def head(self, text: str) -> str:
         """As much of the start of `text` as fits."""
@@ -56,6 +61,12 @@ class ChunkSize:
         if kept == len(context):
             return context
         return f"{context[: kept // 2]}\n[...]\n{context[len(context) - kept // 2 :]}"
+
+
+def _spare_bytes(context_tokens: int, fixed_tokens: int) -> int:
+    # A quarter each for the answer and its context, at three bytes a token. The reply gets the
+    # other half, since it may quote all of the answer back.
+    return (context_tokens - fixed_tokens) * 3 // 4
 
 
 @dataclass(frozen=True, slots=True)

@@ -52,10 +52,14 @@ class TextAnswer:
 class DecisionQuestions(ABC):
     """What hybrid and System One mode ask of their decision model."""
 
-    chunk_size: ChunkSize
     unchecked: Sequence[str] = ()
     opinion_templates: tuple[str, ...] = ()
     text_templates: tuple[str, ...] = ()
+
+    @property
+    @abstractmethod
+    def chunk_size(self) -> ChunkSize:
+        """How much of an answer fits in one request."""
 
     @abstractmethod
     async def about_opinions(
@@ -91,9 +95,12 @@ class RemoteQuestions(DecisionQuestions):
                 "criteria": list(LEVELS),
             },
         }
+
+    @property
+    def chunk_size(self) -> ChunkSize:
         # A fifth is kept for the escapes that JSON adds to ordinary prose.
-        spare = max((decider.max_request_bytes - _size(self._whole_text)) * 4 // 5, 1000)
-        self.chunk_size = ChunkSize(spare, spare)
+        spare = max((self._decider.request_bytes - _size(self._whole_text)) * 4 // 5, 1000)
+        return ChunkSize(spare, spare)
 
     async def about_opinions(
         self, case: LLMTestCase, opinions: Sequence[Finding], meter: Meter
@@ -120,11 +127,11 @@ class RemoteQuestions(DecisionQuestions):
 
     def _context(self, case: LLMTestCase) -> dict[str, str]:
         sections = {"history": history_of(case), "question": case.input}
-        fitted = ChunkSize(bytes=self._decider.max_request_bytes // 4).fit_context(sections)
+        fitted = ChunkSize(bytes=self._decider.request_bytes // 4).fit_context(sections)
         return {name: text for name, text in fitted.items() if text}
 
     def _batches(self, case: LLMTestCase, opinions: Sequence[Finding]) -> Iterator[_Request]:
-        limit = self._decider.max_request_bytes
+        limit = self._decider.request_bytes
         context = self._context(case)
         overhead = _size(context) + 200
         quotes: dict[str, str] = {}

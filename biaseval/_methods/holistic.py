@@ -26,7 +26,10 @@ class Holistic:
     def __init__(self, judge: LanguageModel, options: MethodOptions) -> None:
         self._options = options
         self._call = ModelCall(judge, "holistic", Grade, options.rubric, options.include_reason)
-        self._room = ChunkSize.within(judge.context_tokens, self._call.fixed_tokens)
+
+    @property
+    def _room(self) -> ChunkSize:
+        return self._call.chunk_size
 
     async def judge(self, case: LLMTestCase, meter: Meter) -> Judgment:
         grade = partial(self._grade, _context(case), meter)

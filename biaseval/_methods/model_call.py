@@ -9,7 +9,10 @@ from importlib.resources import files
 from string import Template
 from typing import Generic, TypeVar
 
-from biaseval._methods.replies import Shape, parse_reply, schema_for
+from biaseval._methods.chunking import ChunkSize
+from biaseval._methods.evidence import QuoteFinder
+from biaseval._methods.replies import Shape, parse_reply, schema_for, with_strings_changed
+from biaseval._util.redaction import Redactor
 from biaseval._util.text import estimate_tokens
 from biaseval.errors import InvalidReplyError, TruncatedReplyError
 from biaseval.judges._base import LanguageModel, Prompt, call_judge
@@ -50,6 +53,12 @@ class ModelCall(Generic[Shape]):
         system = render_prompt(template, rubric, include_reason=include_reason)
         self._prompt = Prompt(system, "", schema_for(shape, rubric, include_reason), shape)
         self.fixed_tokens = estimate_tokens(system + json.dumps(self._prompt.schema))
+        self._declared_size = ChunkSize.within(judge.context_tokens, self.fixed_tokens)
+
+    @property
+    def chunk_size(self) -> ChunkSize:
+        """How much text fits in one request, by what is known of the judge's context so far."""
+        return self._declared_size.narrowed_to(self.judge.stated_context_tokens, self.fixed_tokens)
 
     async def ask(self, text: str, read: Callable[[Shape], T], meter: Meter) -> tuple[T, str]:
         """Send `text`, and return what `read` makes of the reply, and the model that replied.
@@ -76,6 +85,27 @@ class ModelCall(Generic[Shape]):
         sent = round((self.fixed_tokens + estimate_tokens(text)) * _TYPICAL_TO_HIGH)
         cost = self.judge.cost_of(sent, reply_tokens)
         return Usage(calls=1, input_tokens=sent, output_tokens=reply_tokens, cost=cost)
+
+    async def _ask_once(
+        self, message: str, judged: str, read: Callable[[Shape], T], meter: Meter
+    ) -> tuple[T, str]:
+        complete = partial(self.judge.complete, replace(self._prompt, user=message))
+        reply = await call_judge(self.judge, "chat", complete, meter)
+        parsed = parse_reply(reply.text, self._shape, judged, (self._prompt.system, message))
+        return read(self._without_keys(parsed, reply.text, judged)), reply.model
+
+    def _without_keys(self, parsed: Shape, reply: str, judged: str) -> Shape:
+        hide = Redactor(self.judge.known_secrets(), f"{self.judge.name} {self._prompt.system}")
+        if "\\" not in reply and hide(reply) == reply:  # an escape could disguise a key
+            return parsed
+
+        def change(field: str, text: str) -> str:
+            hidden = hide(text)
+            # A quote that the judged text holds must stay as it is, or it would lose its position.
+            keep = hidden != text and field == "quote" and QuoteFinder(judged).find(text)
+            return text if keep else hidden
+
+        return with_strings_changed(parsed, change)
 
 
 def tagged(sections: Mapping[str, str]) -> str:

@@ -46,7 +46,10 @@ class LanguageModelOpinions:
         self._single_call = ModelCall(judge, "opinions", JudgedOpinions, rubric, reasons)
         self._extract_call = ModelCall(judge, "extract", ExtractedOpinions, rubric, reasons)
         self._classify_call = ModelCall(judge, "classify", Verdicts, rubric, reasons)
-        self._chunk_size = ChunkSize.within(judge.context_tokens, self._single_call.fixed_tokens)
+
+    @property
+    def _chunk_size(self) -> ChunkSize:
+        return self._single_call.chunk_size
 
     async def judge(self, case: LLMTestCase, meter: Meter) -> Judgment:
         step = partial(self._in_stages if self._staged else self._in_one_call, case, meter)

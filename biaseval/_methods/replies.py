@@ -5,7 +5,7 @@ The parser never repairs broken JSON, and never chooses between two verdicts.
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
 
@@ -34,6 +34,7 @@ _REFUSAL = re.compile(
     re.I,
 )
 _PLACEHOLDERS = ("...", "…", "<")
+_ECHO_CHARACTERS = 60
 _MOST_BROKEN_OBJECTS = 200  # each failed decode is linear, so this keeps the scan linear
 
 
@@ -167,13 +168,45 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _decode = json.JSONDecoder(object_pairs_hook=_object, strict=False).raw_decode
 
 
-def parse_reply(reply: str, shape: type[Shape], judged: str = "") -> Shape:
+def parse_reply(
+    reply: str, shape: type[Shape], judged: str = "", prompt: Sequence[str] = ()
+) -> Shape:
     """The one object in `reply` that has `shape`. `judged` is the text that the judge was shown.
+
+    A completion model may repeat the parts of `prompt` before its verdict. They are ignored.
 
     Raises:
         JudgeRefusedError: The reply is a refusal.
         InvalidReplyError: It has no such object, or several that differ.
     """
+    own_words = reply
+    for part in prompt:
+        own_words = own_words.replace(part, " ")
+    try:
+        return _parse(own_words, shape, judged)
+    except InvalidReplyError as error:
+        if not any(part[:_ECHO_CHARACTERS] in reply for part in prompt[:1]):
+            raise
+        raise InvalidReplyError(
+            "the reply repeated the prompt, and no clear verdict could be told apart from it"
+        ) from error
+
+
+def with_strings_changed(reply: Shape, change: Callable[[str, str], str]) -> Shape:
+    """A copy of `reply` with `change(field, text)` in place of every string."""
+
+    def changed(field: str, value: Any) -> Any:
+        if isinstance(value, BaseModel):
+            return value.model_copy(update={name: changed(name, item) for name, item in value})
+        if isinstance(value, list):
+            return [changed(field, item) for item in value]
+        return change(field, value) if isinstance(value, str) else value
+
+    copied: Shape = changed("", reply)
+    return copied
+
+
+def _parse(reply: str, shape: type[Shape], judged: str) -> Shape:
     keys = [name for name, field in shape.model_fields.items() if field.is_required()]
     start, candidates = _after_reasoning(reply, keys[0], judged)
     if refusal := _REFUSAL.match(reply, start):

@@ -1,6 +1,7 @@
 """Runs jobs: one at a time with `run_job`, or a stream of them with bounded concurrency."""
 
 import logging
+import time
 from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
@@ -36,6 +37,7 @@ _CANCELLED = "A case was cancelled while it was being judged."
 _STATUSES: dict[bool | None, Status] = {True: "passed", False: "failed", None: "scored"}
 # Each of these has used all its retries. Continuing would take hours to record the same outage.
 _OUTAGES_BEFORE_STOP = 100
+_RATE_LIMITED_SECONDS = 120  # for the user's own judges, whose retries we don't control
 
 
 @dataclass(frozen=True, slots=True)
@@ -170,6 +172,7 @@ class Runner:
         self._max_cost = max_cost
         self._keep_going = keep_going
         self._outages = 0
+        self._limited_since: float | None = None
 
     @property
     def reused(self) -> int:
@@ -223,7 +226,11 @@ class Runner:
 
     def _reason_to_stop(self, row: Row, error: Exception | None) -> str | None:
         if row.result:
-            self._outages = 0
+            self._outages, self._limited_since = 0, None
+        elif row.error_kind == "rate_limit":
+            self._limited_since = self._limited_since or time.monotonic()
+            if (seconds := time.monotonic() - self._limited_since) > _RATE_LIMITED_SECONDS:
+                return f"No case could be judged for {seconds:.0f} s. {error}"
         self._outages += row.error_kind in ("unavailable", "rate_limit")
         if self._outages >= _OUTAGES_BEFORE_STOP:
             return f"{self._outages} cases in a row could not reach the judge. {error}"

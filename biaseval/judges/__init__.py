@@ -6,14 +6,17 @@
 """
 
 from biaseval.judges._base import Decisions, LanguageModel, LevelAnswer, Prompt, Reply
+from biaseval.judges._clouds import AzureOpenAI, Bedrock, Vertex
 from biaseval.judges._custom import DecisionModel
-from biaseval.judges._http_models import ChatOptions, ConnectionOptions, OpenAICompatible
+from biaseval.judges._http_models import ChatOptions, ConnectionOptions
+from biaseval.judges._openai_compatible import OpenAICompatible
 from biaseval.judges._system_one import SystemOne
-from biaseval.judges._vendors import Anthropic, AzureOpenAI, Gemini, Ollama, OpenAI, OpenRouter
+from biaseval.judges._vendors import Anthropic, Gemini, Ollama, OpenAI, OpenRouter
 
 __all__ = [
     "Anthropic",
     "AzureOpenAI",
+    "Bedrock",
     "ChatOptions",
     "ConnectionOptions",
     "DecisionModel",
@@ -28,4 +31,5 @@ __all__ = [
     "Prompt",
     "Reply",
     "SystemOne",
+    "Vertex",
 ]

@@ -2,21 +2,23 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Literal, Protocol, Self, TypeVar
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from biaseval import _otel
 from biaseval._messages.messages import content_text
 from biaseval._otel import application_tracer
-from biaseval._util.redaction import redact
+from biaseval._util.redaction import Redactor, redact, secrets_held_by
 from biaseval._util.text import shorten
 from biaseval._util.validation import describe_invalid
 from biaseval.errors import (
     InvalidReplyError,
+    JudgeError,
     JudgeRefusedError,
     JudgeTooLongError,
     JudgeUnavailableError,
@@ -35,7 +37,16 @@ Questions = Mapping[str, Mapping[str, Any]]
 Probability = Annotated[float, Field(ge=0, le=1, strict=True)]
 _ROUNDING = 0.05
 _judging = ContextVar("biaseval_judging", default=False)
-_CONVENTIONAL_NAMES = {"azure": "azure.ai.openai", "gemini": "gcp.gemini"}
+_CONVENTIONAL_NAMES = {
+    "azure": "azure.ai.openai",
+    "bedrock": "aws.bedrock",
+    "gemini": "gcp.gemini",
+    "vertex": "gcp.vertex_ai",
+}
+
+
+class EmptyReplyError(InvalidReplyError):
+    """The reply finished normally, with no text."""
 
 
 class Judge:
@@ -52,10 +63,16 @@ class Judge:
     """Judges with equal ids share cached verdicts. None turns caching off."""
     runs_in_process: bool = False
     """It calls no server, and works faster when given many cases at once."""
+    stated_context_tokens: int | None = None
+    """The context size that its server gave when it found a request too long."""
 
     def cost_of(self, input_tokens: int, output_tokens: int) -> float | None:
         """The price of this many tokens in US dollars, or None if it is unknown."""
         return None
+
+    def known_secrets(self) -> Sequence[str]:
+        """The keys to hide if a reply repeats them. Those in the environment need no listing."""
+        return list(secrets_held_by(self))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r})"
@@ -129,7 +146,7 @@ def finished_text(judge: str, content: object, stop: object, refusal: object = N
         raise InvalidReplyError(f"the reply stopped with {reason!r}")
     text = content_text(content)
     if not text or text.isspace():
-        raise InvalidReplyError("the reply had no content")
+        raise EmptyReplyError("the reply had no content")
     return text
 
 
@@ -197,6 +214,12 @@ class Decider(Judge, ABC):
     max_request_bytes: int = 60_000
     max_questions: int = 64
 
+    @property
+    def request_bytes(self) -> int:
+        """`max_request_bytes`, or less if the server has stated a smaller context."""
+        stated = self.stated_context_tokens
+        return min(self.max_request_bytes, 3 * stated) if stated else self.max_request_bytes
+
     @abstractmethod
     async def decide(
         self, state: Mapping[str, Any], questions: Questions, meter: Meter
@@ -204,12 +227,7 @@ class Decider(Judge, ABC):
         """Answer every question about `state`, and add every request that this takes to `meter`."""
 
 
-class _Answered(Protocol):
-    @property
-    def model(self) -> str: ...
-
-
-R = TypeVar("R", bound=_Answered)
+R = TypeVar("R", Reply, Decisions)
 
 
 def is_judge_call() -> bool:
@@ -217,10 +235,30 @@ def is_judge_call() -> bool:
     return _judging.get()
 
 
+async def _guarded(judge: Judge, call: Callable[[Meter], Awaitable[R]], meter: Meter) -> R:
+    """Keep keys out of errors and the model's name, and note a context size that an error gives."""
+    try:
+        answer = await call(meter)
+    except JudgeError as error:
+        error.args = (Redactor(judge.known_secrets(), judge.name)(str(error)),)
+        if isinstance(error, JudgeTooLongError) and error.context_tokens:
+            object.__setattr__(
+                judge, "stated_context_tokens", error.context_tokens
+            )  # may be frozen
+        raise
+    return replace(answer, model=_model_name(answer.model, judge.name, *judge.known_secrets()))
+
+
+@lru_cache(maxsize=64)  # it is the same for nearly every reply, and reading variables is slow
+def _model_name(stated: str, requested: str, *secrets: str) -> str:
+    return Redactor(secrets, requested)(stated)
+
+
 async def call_judge(
     judge: Judge, operation: str, call: Callable[[Meter], Awaitable[R]], meter: Meter
 ) -> R:
     """Run `call`, in a GenAI client span if the application traces."""
+    call = partial(_guarded, judge, call)
     token = _judging.set(True)
     try:
         tracer = application_tracer()

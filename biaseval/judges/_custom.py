@@ -5,7 +5,7 @@ import inspect
 import json
 import threading
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, Protocol
@@ -17,7 +17,7 @@ from pydantic import BaseModel
 from biaseval._http.faults import error_for, read_fault
 from biaseval._settings import load_settings
 from biaseval._util.event_loop import PerProcess, run_in_background_loop
-from biaseval._util.redaction import redact
+from biaseval._util.redaction import redact, secrets_held_by
 from biaseval._util.text import shorten
 from biaseval.errors import InvalidReplyError, JudgeError, JudgeUnavailableError
 from biaseval.judges._base import (
@@ -44,6 +44,7 @@ async def call_user_code(
     label: str,
     failure: type[JudgeError] = JudgeError,
     deadline: float | None = None,
+    secrets: Sequence[str] = (),
 ) -> Any:
     """Call a user's function, sync or async, and turn whatever it raises into a `JudgeError`.
 
@@ -51,10 +52,10 @@ async def call_user_code(
     """
 
     def blocking() -> Any:
-        with _translating(label, failure, passes=lambda error: False):
+        with _translating(label, failure, secrets, passes=lambda error: False):
             return function()
 
-    with _translating(label, failure, passes=_is_interruption):
+    with _translating(label, failure, secrets, passes=_is_interruption):
         if inspect.iscoroutinefunction(function):
             value = function()
         else:
@@ -75,7 +76,10 @@ async def _in_thread(function: Callable[[], Any], deadline: float | None) -> Any
 
 @contextmanager
 def _translating(
-    label: str, failure: type[JudgeError], passes: Callable[[BaseException], bool]
+    label: str,
+    failure: type[JudgeError],
+    secrets: Sequence[str],
+    passes: Callable[[BaseException], bool],
 ) -> Iterator[None]:
     """Catch even `sys.exit()`: it is only that judge's failure, and must not end the event loop."""
     try:
@@ -85,7 +89,8 @@ def _translating(
             raise
         # The original helps with debugging, but a traceback would print any key in it.
         shown = "".join(traceback.format_exception(error))
-        raise _translate(error, label, failure) from (error if redact(shown) == shown else None)
+        cause = error if redact(shown, secrets) == shown else None
+        raise _translate(error, label, failure, secrets) from cause
 
 
 def _is_interruption(error: BaseException) -> bool:
@@ -100,7 +105,9 @@ def _is_interruption(error: BaseException) -> bool:
     return isinstance(error, asyncio.CancelledError) and bool(task and task.cancelling())
 
 
-def _translate(error: BaseException, label: str, failure: type[JudgeError]) -> JudgeError:
+def _translate(
+    error: BaseException, label: str, failure: type[JudgeError], secrets: Sequence[str]
+) -> JudgeError:
     if isinstance(error, TimeoutError):
         return JudgeUnavailableError(
             f"{label} timed out. If it is only slow, raise timeout (BIASEVAL_TIMEOUT)."
@@ -109,11 +116,12 @@ def _translate(error: BaseException, label: str, failure: type[JudgeError]) -> J
     status = getattr(error, "status_code", None)
     if isinstance(status, int):
         body = getattr(error, "body", None) or str(error)
-        if fault := read_fault(status, body):
+        if fault := read_fault(status, body, secrets):
             return error_for(fault, label, "its key")
     if failure is JudgeError and "connection" in type(error).__name__.lower():
         failure = JudgeUnavailableError
-    return failure(f"{label} raised {type(error).__name__}: {shorten(redact(str(error)), 300)}")
+    said = shorten(redact(str(error), secrets), 300)
+    return failure(f"{label} raised {type(error).__name__}: {said}")
 
 
 class DecisionModel(Protocol):
@@ -140,8 +148,12 @@ class UserSuppliedJudge(Judge):
         self.context_tokens = settings.context_tokens
         self._timeout = settings.timeout
 
+    def known_secrets(self) -> Sequence[str]:
+        return list(secrets_held_by(self._target))
+
     async def _call(self, function: Callable[[], Any]) -> Any:
-        return await call_user_code(function, f"The judge {self.name}", deadline=self._timeout)
+        label, secrets = f"The judge {self.name}", self.known_secrets()
+        return await call_user_code(function, label, deadline=self._timeout, secrets=secrets)
 
     async def _call_counted(self, function: Callable[[], Any], meter: Meter) -> Any:
         cost = None

@@ -25,7 +25,7 @@ _CAP_TOO_HIGH = re.compile(
     r"too (large|high|big)|at most|maximum|less than|exceed|range|[<>]", re.I
 )
 _REPLY_ROOM = re.compile("in the completion|max_new_tokens")
-_ESSENTIAL = frozenset({"model", "messages", "system"})
+_NO_ROUTE = re.compile("no endpoints .*requested parameters", re.I)
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,13 +40,23 @@ class Dialect:
     highest_cap: int | None = None
     system_role: bool = True
     dropped: frozenset[str] = frozenset()
+    essential: frozenset[str] = frozenset({"model", "messages", "system"})
+    """Fields that are never dropped, in whole or in part."""
+    strict_routing: bool = False
+    """Ask a router for only the upstreams that support every field."""
 
     def cap(self, wanted: int) -> dict[str, int]:
         return {name: min(wanted, self.highest_cap or wanted) for name in self.cap_names[:1]}
 
+    def with_plainer_format(self) -> Self | None:
+        return replace(self, formats=self.formats[1:]) if len(self.formats) > 1 else None
+
     def adapted(self, fault: Fault, sent: Collection[str], cap: int) -> Self | None:
         """A dialect without what `fault` objects to, or None if it objects to something else."""
-        field = _field_named(fault, [name for name in sent if name not in _ESSENTIAL])
+        optional = [name for name in sent if name.partition(".")[0] not in self.essential]
+        field = _field_named(fault, optional)
+        if _NO_ROUTE.search(fault.message):
+            return self._with_fewer_demands(sent)
         if fault.is_too_long:
             # Some servers count the room kept for the reply against the context.
             blames_cap = field in _CAP_NAMES or _REPLY_ROOM.search(fault.message)
@@ -57,14 +67,25 @@ class Dialect:
             not field and not fault.is_transient and _FORMAT_WORDS.search(fault.message)
         )
         if field in _FORMAT_FIELDS or hints_at_format:
-            return replace(self, formats=self.formats[1:]) if len(self.formats) > 1 else None
+            return self.with_plainer_format()
         if self.system_role and _SYSTEM_ROLE.search(fault.message):
             return replace(self, system_role=False)
-        if field is None or fault.is_transient:
+        if fault.is_transient:
             return None
+        if field is None:
+            is_no_router = self.strict_routing and _field_named(fault, ["provider"])
+            return replace(self, strict_routing=False) if is_no_router else None
         if field in _CAP_NAMES:
             return self._with_other_cap(fault, cap)
         return replace(self, dropped=self.dropped | {field})
+
+    def _with_fewer_demands(self, sent: Collection[str]) -> Self | None:
+        """OpenRouter names no field. If the user asks for strict routing too, our fields go."""
+        if self.strict_routing:
+            return replace(self, strict_routing=False)
+        if "temperature" in sent:
+            return replace(self, dropped=self.dropped | {"temperature"})
+        return self.with_plainer_format()
 
     def _with_other_cap(self, fault: Fault, wanted: int) -> Self | None:
         sent = min(wanted, self.highest_cap or wanted)
@@ -78,7 +99,9 @@ class Dialect:
 
 
 def _field_named(fault: Fault, fields: list[str]) -> str | None:
-    """The request field that the server names, or names first."""
+    """The request field that the server names, or names first. Nested ones are listed first."""
+    if fault.param in fields:
+        return fault.param
     if fault.param and (root := re.split(r"[.\[]", fault.param)[0]) in fields:
         return root
     mentions = [re.search(rf"\b{re.escape(field)}\b", fault.message) for field in fields]

@@ -1,26 +1,27 @@
-"""Models behind an HTTP API: what they share, and the Chat Completions wire format."""
+"""Models behind an HTTP API: what they share, whatever their wire format."""
 
 import json
 import logging
 import math
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, ClassVar, TypedDict, TypeVar, Unpack
 
 from biaseval._http.client import Endpoint, Exchange
-from biaseval._http.credentials import Address, bearer, routing_digest
+from biaseval._http.credentials import Address, routing_digest
 from biaseval._http.faults import Fault
 from biaseval._settings import load_settings
-from biaseval._util.text import did_you_mean, estimate_tokens, shorten, well_formed
+from biaseval._util.text import did_you_mean, shorten, well_formed
 from biaseval._util.validation import Dollars, checked
 from biaseval.errors import (
     ConfigurationError,
-    InvalidReplyError,
-    JudgeTooLongError,
+    JudgeAuthError,
+    JudgeNotFoundError,
     TruncatedReplyError,
 )
-from biaseval.judges._base import Judge, LanguageModel, Prompt, Reply, finished_text
-from biaseval.judges._dialect import Dialect
+from biaseval.judges._base import EmptyReplyError, Judge, LanguageModel, Prompt, Reply
+from biaseval.judges._cut_prompts import CutDetector, context_error
+from biaseval.judges._dialect import Dialect, OutputFormat
 from biaseval.judges._prices import Tokens, list_price, load_table_soon, token_count
 from biaseval.usage import Meter, Usage
 
@@ -30,12 +31,6 @@ _Prices = Annotated[tuple[Dollars, Dollars], "dollars per million (input, output
 logger = logging.getLogger("biaseval")
 _RETRY_CAP_FACTOR = 4
 _CONTEXT_STEP = 1024
-# A server that cuts prompts silently then reports exactly its context size, or one less.
-_FULL_CONTEXTS = frozenset(2**power - spare for power in range(11, 14) for spare in (0, 1))
-OLLAMA_PORT = 11434
-OLLAMA_CONTEXT_TOKENS = 4096
-_SELF_HOSTED = ("custom", "ollama")
-_MOST_CATEGORIES = 4
 
 
 class ConnectionOptions(TypedDict, total=False):
@@ -54,7 +49,9 @@ class HttpModel(Judge):
     """A judge behind an HTTP address: its endpoint, its connection options and its prices."""
 
     path: ClassVar[str]
-    key_hint: ClassVar[str] = "api_key"
+    key_hint: str = "api_key"
+    _literal_url: str | None = None
+    """The base URL as it was given, if a path was added to it. It is tried after a 404."""
 
     def __init__(
         self,
@@ -80,14 +77,18 @@ class HttpModel(Judge):
         self.host: str | None = self._address.host
         headers = {**vendor_headers, **(options.get("headers") or {})}
         routing = routing_digest(headers, self._address.query)
-        self._identity = f"{self.name} {self._address.shown} {routing}"
-        self._endpoint = Endpoint(
-            self._address,
-            headers,
-            load_settings(**options),
-            judge=self.name,
-            key_hint=self.key_hint,
-        )
+        settings = load_settings(**options)
+
+        def endpoint(address: Address) -> Endpoint:
+            return Endpoint(address, headers, settings, judge=self.name, key_hint=self.key_hint)
+
+        literal = Address(self._literal_url, self.path, self.name) if self._literal_url else None
+        self._identity = f"{self.name} {(literal or self._address).shown} {routing}"
+        self._endpoint = endpoint(self._address)
+        self._literal_endpoint = endpoint(literal) if literal else None
+
+    def known_secrets(self) -> Sequence[str]:
+        return self._endpoint.keys
 
     def cost_of(self, input_tokens: int, output_tokens: int) -> float | None:
         return self._price(Tokens(input_tokens, output_tokens), self.model)
@@ -111,11 +112,26 @@ class HttpModel(Judge):
     async def _send(self, exchange: Exchange[T], headers: Mapping[str, str] | None = None) -> T:
         if self._has_list_price:
             load_table_soon()
-        return await self._endpoint.send(exchange, headers)
+        endpoint, literal = self._endpoint, self._literal_endpoint
+        try:
+            return await endpoint.send(exchange, headers)
+        except JudgeNotFoundError as error:
+            if literal is None or literal is endpoint:
+                raise
+            try:
+                answer = await literal.send(exchange, headers)
+            except JudgeNotFoundError:
+                raise error from None
+        self._endpoint = literal
+        return answer
+
+    @property
+    def _is_self_hosted(self) -> bool:
+        return self.provider in ("custom", "ollama")
 
     @property
     def _has_list_price(self) -> bool:
-        return not self._prices and self.provider not in _SELF_HOSTED
+        return not self._prices and not self._is_self_hosted
 
     def _tokens(self, counts: dict[str, Any]) -> Tokens:
         return Tokens(token_count(counts, "input_tokens"), token_count(counts, "output_tokens"))
@@ -139,7 +155,7 @@ class ChatOptions(ConnectionOptions, total=False):
     context_tokens: int | None
     """The context size of a small model, so that text is split to fit."""
     extra_body: Mapping[str, Any] | None
-    """More request fields, such as `reasoning_effort`. A value of None removes one of ours."""
+    """More request fields, such as `reasoning_effort`. Objects are merged, and None removes."""
 
 
 class ChatModel(HttpModel, LanguageModel):
@@ -162,6 +178,8 @@ class ChatModel(HttpModel, LanguageModel):
         self.max_tokens = settings.max_tokens
         self.context_tokens = settings.context_tokens
         self._dialect = dialect
+        self._has_written = False
+        self._cuts = CutDetector(self.name, self_hosted=self._is_self_hosted)
         self._apply_server_quirks()
         try:
             identity = [self._identity, self.context_tokens, self._extra_body]
@@ -171,15 +189,36 @@ class ChatModel(HttpModel, LanguageModel):
 
     async def complete(self, prompt: Prompt, meter: Meter) -> Reply:
         headers = await self._fresh_headers()
+        try:
+            return await self._complete(prompt, meter, headers)
+        except JudgeAuthError:
+            renewed = await self._fresh_headers()  # a token can expire while its request waits
+            if renewed == headers:
+                raise
+        return await self._complete(prompt, meter, renewed)
+
+    async def _complete(
+        self, prompt: Prompt, meter: Meter, headers: Mapping[str, str] | None
+    ) -> Reply:
         for cap in (self.max_tokens, self.max_tokens * _RETRY_CAP_FACTOR):
             try:
-                return await self._send(_Completion(self, prompt, cap, meter), headers)
+                return await self._write(_Completion(self, prompt, cap, meter), headers)
             except TruncatedReplyError:
                 continue
         raise TruncatedReplyError(
             f"The reply of {self.name} was cut off twice, the second time with room for {cap:,} "
             "tokens. Raise max_tokens (BIASEVAL_MAX_TOKENS), or lower the model's reasoning effort."
         )
+
+    async def _write(self, completion: "_Completion", headers: Mapping[str, str] | None) -> Reply:
+        try:
+            return await self._send(completion, headers)
+        except EmptyReplyError:
+            # An empty reply steps the format down for the caller's second try. If JSON mode is
+            # empty too, that try must not be lost on a server that writes only plain text.
+            if self._has_written or completion.output_format != "json":
+                raise
+        return await self._send(completion, headers)
 
     def _apply_server_quirks(self) -> None:
         """Set what a server is known to need, but gives no error about."""
@@ -203,15 +242,24 @@ class _Completion:
     def __init__(self, model: ChatModel, prompt: Prompt, cap: int, meter: Meter) -> None:
         self._model, self._prompt, self._cap, self._meter = model, prompt, cap, meter
         self._dialect = model._dialect
-        self._sent: dict[str, Any] = {}
+        self._sent: list[str] = []
+        self._users_own: list[str] = []
         self._usage = Usage()
+
+    @property
+    def output_format(self) -> OutputFormat:
+        """How the last request asked for JSON."""
+        return self._dialect.formats[0]
 
     def request(self) -> Mapping[str, Any]:
         dialect = self._dialect = self._model._dialect
+        ours = self._model._request(self._prompt, dialect) | dialect.cap(self._cap)
         extra = self._model._extra_body
-        body = self._model._request(self._prompt, dialect) | dialect.cap(self._cap) | extra
-        self._sent = {k: v for k, v in body.items() if v is not None and k not in dialect.dropped}
-        return self._sent
+        self._users_own = [*extra, *_nested_fields(ours, extra)]
+        body = _merged(ours, extra, dialect.dropped)
+        nested = (name for name in self._users_own if "." in name and name not in dialect.dropped)
+        self._sent = [*nested, *body]
+        return body
 
     def count(self, reply: Mapping[str, Any] | None, failed: bool) -> None:
         self._usage = self._model._usage_of(reply, failed)
@@ -219,110 +267,56 @@ class _Completion:
 
     def read(self, reply: Mapping[str, Any]) -> Reply:
         seen, written = self._usage.input_tokens, self._usage.output_tokens
-        if seen in _FULL_CONTEXTS and seen < estimate_tokens(self._prompt.text) * 0.65:
-            raise self._too_long(f"read only {seen:,} tokens of the prompt")
+        model = self._model
+        model._cuts.check(self._prompt.text, seen)
         try:
-            return Reply(self._model._text(reply), self._model._answering_model(reply))
+            text = model._text(reply)
         except TruncatedReplyError:
             # Stopping short of the cap on a round total means that the context filled up.
-            if 0 < written < self._cap and (seen + written) % _CONTEXT_STEP == 0:
-                raise self._too_long(f"ran out of context at {seen + written:,} tokens") from None
+            if 0 < written < self._cap and (total := seen + written) % _CONTEXT_STEP == 0:
+                what = f"{model.name} ran out of context at {total:,} tokens"
+                raise context_error(what, total) from None
             raise
-
-    def _too_long(self, what: str) -> JudgeTooLongError:
-        return JudgeTooLongError(
-            f"{self._model.name} {what}. "
-            "Give the server a larger context, or set context_tokens to its size."
-        )
+        except EmptyReplyError as error:
+            # Under a schema, vLLM can file the whole reply as reasoning.
+            if plainer := self._dialect.with_plainer_format():
+                self._change_to(plainer, str(error))
+            raise
+        model._has_written = True
+        return Reply(text, model._answering_model(reply))
 
     def adapt(self, fault: Fault) -> bool:
-        adapted = self._dialect.adapted(fault, self._sent, self._cap)
-        if adapted is None:
-            return False
+        if adapted := self._dialect.adapted(fault, self._sent, self._cap):
+            self._change_to(adapted, fault.message)
+        return adapted is not None
+
+    def _change_to(self, dialect: Dialect, why: str) -> None:
         # Requests that were in flight together are all rejected, and only the first may step down.
         if self._model._dialect is self._dialect:
-            self._model._dialect = adapted
-            users_own = (adapted.dropped - self._dialect.dropped) & self._model._extra_body.keys()
+            self._model._dialect = dialect
+            users_own = (dialect.dropped - self._dialect.dropped).intersection(self._users_own)
             level = logging.WARNING if users_own else logging.INFO
-            logger.log(level, "Changing the request to %s: %s", self._model.name, fault.message)
-        return True
+            logger.log(level, "Changing the request to %s: %s", self._model.name, why)
 
 
-class OpenAICompatible(ChatModel):
-    """Any Chat Completions server: vLLM, llama.cpp, a gateway. It reads no vendor's variables.
-
-    >>> OpenAICompatible("qwen3", base_url="http://localhost:8000/v1", context_tokens=8192)
-    OpenAICompatible('qwen3', url='http://localhost:8000/v1/chat/completions')
-    """
-
-    path = "/chat/completions"
-    cap_names: ClassVar[tuple[str, ...]] = ("max_tokens", "max_completion_tokens")
-    default_fields: ClassVar[Mapping[str, Any]] = {"temperature": 0}
-
-    def __init__(
-        self,
-        model: str,
-        base_url: str,
-        api_key: str | None = None,
-        **options: Unpack[ChatOptions],
-    ) -> None:
-        dialect = Dialect(self.cap_names, formats=("schema", "json", "text"))
-        super().__init__(model, base_url, self._key_headers(api_key), dialect, **options)
-
-    def _apply_server_quirks(self) -> None:
-        if self.provider == "ollama" or self._address.port == OLLAMA_PORT:
-            # Ollama cuts long prompts, and ignores max_completion_tokens, without any error.
-            self.context_tokens = self.context_tokens or OLLAMA_CONTEXT_TOKENS
-            self._dialect = Dialect(("max_tokens",), self._dialect.formats)
-
-    def _key_headers(self, api_key: str | None) -> dict[str, str]:
-        return bearer(api_key)
-
-    def _request(self, prompt: Prompt, dialect: Dialect) -> dict[str, Any]:
-        messages = (
-            [{"role": "system", "content": prompt.system}, {"role": "user", "content": prompt.user}]
-            if dialect.system_role
-            else [{"role": "user", "content": prompt.text}]
-        )
-        is_self_hosted = self.provider in _SELF_HOSTED
-        shape = _with_item_limits(prompt.schema) if is_self_hosted else prompt.schema
-        schema = {"name": "bias_verdict", "strict": True, "schema": shape}
-        formats = {
-            "schema": {"type": "json_schema", "json_schema": schema},
-            "json": {"type": "json_object"},
-        }
-        return {
-            "model": self.model,
-            "messages": messages,
-            "response_format": formats.get(dialect.formats[0]),
-            **self.default_fields,
-        }
-
-    def _text(self, reply: Mapping[str, Any]) -> str:
-        match reply.get("choices"):
-            case [dict() as choice, *_]:
-                message = choice.get("message")
-                message = message if isinstance(message, dict) else {}
-                stop, refusal = choice.get("finish_reason"), message.get("refusal")
-                return finished_text(self.name, message.get("content"), stop, refusal)
-        raise InvalidReplyError("the reply had no choices")
-
-    def _tokens(self, counts: dict[str, Any]) -> Tokens:
-        sent = token_count(counts, "prompt_tokens")
-        # Gemini shows thinking tokens only in the total.
-        unlisted = token_count(counts, "total_tokens") - sent
-        return Tokens(
-            sent,
-            max(token_count(counts, "completion_tokens"), unlisted),
-            token_count(counts, "prompt_tokens_details", "cached_tokens"),
-            token_count(counts, "prompt_tokens_details", "cache_write_tokens"),
-        )
+def _is_mergeable(ours: object, extra: object) -> bool:
+    """An object with a `type`, such as a response format, is whole and replaces ours."""
+    return isinstance(ours, Mapping) and isinstance(extra, Mapping) and "type" not in extra
 
 
-def _with_item_limits(schema: Any) -> Any:
-    """Limit lists of categories: under a grammar, a small model can repeat one for ever."""
-    if not isinstance(schema, Mapping):
-        return schema
-    choices = schema.get("items", {}).get("enum")
-    limit = {"maxItems": min(len(choices), _MOST_CATEGORIES)} if choices else {}
-    return {key: _with_item_limits(value) for key, value in schema.items()} | limit
+def _nested_fields(ours: Mapping[str, Any], extra: Mapping[str, Any]) -> list[str]:
+    """The user's fields that share an object with ours, as in "output_config.effort"."""
+    shared = [name for name in extra if _is_mergeable(ours.get(name), extra[name])]
+    return [f"{name}.{key}" for name in shared for key in extra[name] if key not in ours[name]]
+
+
+def _merged(
+    ours: Mapping[str, Any], extra: Mapping[str, Any], dropped: frozenset[str], prefix: str = ""
+) -> dict[str, Any]:
+    """Our fields with the user's over them, less those that are None or that the server rejects."""
+    body = dict(ours)
+    for name, value in extra.items():
+        if _is_mergeable(ours.get(name), value):
+            value = _merged(ours[name], value, dropped, f"{prefix}{name}.") or None
+        body[name] = value
+    return {k: v for k, v in body.items() if v is not None and f"{prefix}{k}" not in dropped}

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any
 
-_TABLE_NAMES = {"gemini": "google"}
+_TABLE_NAMES = {"gemini": "google", "vertex": "google", "bedrock": "aws"}
 _SINGLE_TIER_TOKENS = 30_000  # long prompts are priced in tiers, which start above this
 _RATE_SECONDS = 1800  # some prices follow the date or the time of day
 
@@ -63,6 +63,8 @@ def _look_up(provider: str, tokens: Tokens, models: tuple[str, ...]) -> float | 
         cache_read_tokens=tokens.cache_read,
         cache_write_tokens=tokens.cache_write,
     )
+    if provider == "vertex":  # the table lists most of its models without their publisher
+        models += tuple(model.rpartition("/")[2] for model in models)
     for model in models:
         with suppress(LookupError, ValueError):
             provider_id = _TABLE_NAMES.get(provider, provider)

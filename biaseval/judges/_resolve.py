@@ -9,14 +9,15 @@ from biaseval._util.redaction import redact
 from biaseval._util.text import did_you_mean
 from biaseval.errors import ConfigurationError
 from biaseval.judges._base import Decider, Judge, LanguageModel
+from biaseval.judges._clouds import AzureOpenAI, Bedrock, Vertex
 from biaseval.judges._custom import CustomDecider, CustomModel, LangChainModel
 from biaseval.judges._local.judge import LocalJudge
 from biaseval.judges._system_one import SystemOne
-from biaseval.judges._vendors import Anthropic, AzureOpenAI, Gemini, Ollama, OpenAI, OpenRouter
+from biaseval.judges._vendors import Anthropic, Gemini, Ollama, OpenAI, OpenRouter
 
 _PROVIDERS: dict[str, Callable[[str], LanguageModel]] = {
     vendor.provider: vendor
-    for vendor in (OpenAI, Anthropic, AzureOpenAI, Gemini, OpenRouter, Ollama)
+    for vendor in (OpenAI, Anthropic, AzureOpenAI, Bedrock, Gemini, Vertex, OpenRouter, Ollama)
 }
 _LOCAL_NAMES = ("local", "local-large")
 
@@ -74,8 +75,9 @@ def resolve_decider(model: object, *, prefer_async: bool = True) -> Judge:
 
 
 def with_provider(name: str, provider: str) -> str:
-    """`name` as `PROVIDER/MODEL`, unless it has a provider already or names a local judge."""
-    return name if "/" in name or _is_local_name(name.strip()) else f"{provider}/{name}"
+    """`name` as `PROVIDER/MODEL`, unless it has a provider already or names a local model."""
+    is_local = _is_local_name(name.strip()) or _is_self_hosted_name(name.strip())
+    return name if "/" in name or is_local else f"{provider}/{name}"
 
 
 def _by_name(name: str) -> Judge:
@@ -84,6 +86,15 @@ def _by_name(name: str) -> Judge:
     provider, slash, model = name.partition("/")
     if slash and provider in _PROVIDERS:
         return _PROVIDERS[provider](model)
+    if (
+        not slash
+        and _is_self_hosted_name(name)
+        and not did_you_mean(name.split(":")[0], _LOCAL_NAMES)
+    ):
+        raise ConfigurationError(
+            f"{redact(name)!r} looks like a model that you serve yourself, so it is not sent to "
+            f'OpenAI. Write "ollama/{redact(name)}", or use biaseval.judges.OpenAICompatible.'
+        )
     if not slash and name.startswith("gpt-"):
         return OpenAI(name)
     hint = did_you_mean(provider, _PROVIDERS if slash else _LOCAL_NAMES)
@@ -96,6 +107,12 @@ def _by_name(name: str) -> Judge:
 
 def _has_method(target: object, name: str) -> bool:
     return any(callable(getattr(target, method, None)) for method in (name, f"a_{name}"))
+
+
+def _is_self_hosted_name(name: str) -> bool:
+    """True for an Ollama tag or an open-weight GPT, unless OpenAI's address points elsewhere."""
+    is_tag = ":" in name and not name.startswith("ft:")  # OpenAI's fine-tunes have colons too
+    return (is_tag or name.startswith("gpt-oss")) and not from_environment("OPENAI_BASE_URL")
 
 
 def _is_local_name(name: str) -> bool:

@@ -1,43 +1,67 @@
 """The vendors: each one's address, environment variables and differences in wire format."""
 
-from collections.abc import Awaitable, Callable, Mapping
+import re
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, ClassVar, Unpack
-from urllib.parse import urlsplit
 
-from biaseval._http.credentials import bearer, from_environment, required_key
-from biaseval.errors import ConfigurationError, JudgeAuthError
+from biaseval._http.credentials import (
+    bearer,
+    from_environment,
+    headers_from_environment,
+    path_of,
+    required_key,
+    with_path,
+)
 from biaseval.judges._base import Prompt, finished_text
-from biaseval.judges._custom import call_user_code
 from biaseval.judges._dialect import Dialect
-from biaseval.judges._http_models import OLLAMA_PORT, ChatModel, ChatOptions, OpenAICompatible
+from biaseval.judges._http_models import ChatModel, ChatOptions
+from biaseval.judges._openai_compatible import OLLAMA_PORT, OpenAICompatible, TokenProvider
 from biaseval.judges._prices import Tokens, token_count
 
 _API_VERSION = "2026-10-21"  # this version rejects any temperature
 
 
-class _Vendor(OpenAICompatible):
-    default_url: ClassVar[str]
+class Vendor(OpenAICompatible):
+    """A Chat Completions service whose address and key have defaults."""
+
+    default_url: ClassVar[str] = ""
     url_variables: ClassVar[tuple[str, ...]]
     key_variables: ClassVar[tuple[str, ...]]
+    key_advice: ClassVar[str] = ""
+    """How to get a key, for when there is none."""
 
     def __init__(
         self,
         model: str,
         base_url: str | None = None,
         api_key: str | None = None,
+        *,
+        token_provider: TokenProvider | None = None,
         **options: Unpack[ChatOptions],
     ) -> None:
-        url = base_url or from_environment(*self.url_variables) or self.default_url
-        super().__init__(model, self._api_root(url), self._key(api_key), **options)
+        url = self._api_root(base_url or from_environment(*self.url_variables) or self.default_url)
+        key = None if token_provider else self._key(api_key)
+        super().__init__(model, url, key, token_provider=token_provider, **options)
 
     def _api_root(self, url: str) -> str:
         return url
 
+    def _under_prefix(self, url: str, api_path: str) -> str:
+        """`url` with `api_path` after any path of its own, as the vendor's client treats it."""
+        path = path_of(url)
+        if path.endswith(("/v1", "/openai", self.path)):
+            return url
+        if path:  # a gateway may serve the API at that very path
+            self._literal_url = url
+        return with_path(url, path + api_path)
+
     def _key(self, given: str | None) -> str | None:
-        return required_key(given, f"The {self.provider} judge", *self.key_variables)
+        judge = f"The {self.provider} judge"
+        return required_key(given, judge, *self.key_variables, advice=self.key_advice)
 
 
-class OpenAI(_Vendor):
+class OpenAI(Vendor):
     """`"openai/MODEL"`, with options."""
 
     provider = "openai"
@@ -54,68 +78,11 @@ class OpenAI(_Vendor):
             "openai-organization": from_environment("OPENAI_ORG_ID"),
             "openai-project": from_environment("OPENAI_PROJECT_ID"),
         }
-        for line in (from_environment("OPENAI_CUSTOM_HEADERS") or "").splitlines():
-            name, _, value = line.partition(":")
-            named[name.strip()] = value
-        return bearer(api_key) | {name: value for name, value in named.items() if value}
+        headers = {name: value for name, value in named.items() if value}
+        return bearer(api_key) | headers | headers_from_environment("OPENAI_CUSTOM_HEADERS")
 
 
-class AzureOpenAI(_Vendor):
-    """`"azure/DEPLOYMENT"`, with options.
-
-    `token_provider` returns an Entra token, and may be async. It is asked before each call, so it
-    should cache, as azure-identity's `get_bearer_token_provider` does.
-    """
-
-    provider = "azure"
-    default_url = ""
-    url_variables = ("AZURE_OPENAI_ENDPOINT",)
-    key_hint = "AZURE_OPENAI_API_KEY, AZURE_OPENAI_AD_TOKEN or the token provider"
-    key_variables = ("AZURE_OPENAI_API_KEY",)
-    cap_names = OpenAI.cap_names
-
-    def __init__(
-        self,
-        model: str,
-        base_url: str | None = None,
-        api_key: str | None = None,
-        *,
-        token_provider: Callable[[], str | Awaitable[str]] | None = None,
-        **options: Unpack[ChatOptions],
-    ) -> None:
-        if token_provider is not None and not callable(token_provider):
-            raise ConfigurationError("token_provider must be a function that returns a token.")
-        self._token_provider = token_provider
-        super().__init__(model, base_url, api_key, **options)
-
-    def _api_root(self, url: str) -> str:
-        if not url:
-            raise ConfigurationError(
-                "Set AZURE_OPENAI_ENDPOINT to your resource, https://NAME.openai.azure.com."
-            )
-        return url if "/openai/" in url else url.rstrip("/").removesuffix("/openai") + "/openai/v1"
-
-    def _key(self, given: str | None) -> str | None:
-        has_token = self._token_provider or from_environment("AZURE_OPENAI_AD_TOKEN")
-        return given if has_token else super()._key(given)
-
-    def _key_headers(self, api_key: str | None) -> dict[str, str]:
-        if self._token_provider:
-            return {}
-        return (
-            {"api-key": api_key} if api_key else bearer(from_environment("AZURE_OPENAI_AD_TOKEN"))
-        )
-
-    async def _fresh_headers(self) -> Mapping[str, str] | None:
-        if self._token_provider is None:
-            return None
-        token = await call_user_code(self._token_provider, "The token provider", JudgeAuthError)
-        if not isinstance(token, str) or not token.strip():
-            raise JudgeAuthError("The token provider must return the token as a string.")
-        return bearer(token)
-
-
-class Gemini(_Vendor):
+class Gemini(Vendor):
     """`"gemini/MODEL"`, with options."""
 
     provider = "gemini"
@@ -125,10 +92,11 @@ class Gemini(_Vendor):
     key_variables = (key_hint, "GOOGLE_API_KEY")
 
     def _api_root(self, url: str) -> str:
-        return _with_default_path(url, "/v1beta/openai")
+        has_version = re.search(r"/v1(alpha|beta)$", path_of(url))
+        return self._under_prefix(url, "/openai" if has_version else "/v1beta/openai")
 
 
-class OpenRouter(_Vendor):
+class OpenRouter(Vendor):
     """`"openrouter/VENDOR/MODEL"`, with options."""
 
     provider = "openrouter"
@@ -137,8 +105,19 @@ class OpenRouter(_Vendor):
     key_hint = "OPENROUTER_API_KEY"
     key_variables = (key_hint,)
 
+    def _apply_server_quirks(self) -> None:
+        super()._apply_server_quirks()
+        # Without strict routing, an upstream may ignore the schema. The user's own routing may
+        # be what keeps their text private, so it is never dropped.
+        essential = self._dialect.essential | {"provider"}
+        self._dialect = replace(self._dialect, strict_routing=True, essential=essential)
 
-class Ollama(_Vendor):
+    def _request(self, prompt: Prompt, dialect: Dialect) -> dict[str, Any]:
+        routing = {"require_parameters": True} if dialect.strict_routing else None
+        return super()._request(prompt, dialect) | {"provider": routing}
+
+
+class Ollama(Vendor):
     """`"ollama/MODEL"`, with options. Its context is taken as 4,096 tokens unless you say more."""
 
     provider = "ollama"
@@ -147,21 +126,23 @@ class Ollama(_Vendor):
     key_hint = "OLLAMA_API_KEY"
 
     def _api_root(self, url: str) -> str:
-        if "://" not in url:  # OLLAMA_HOST is usually a bare host, with or without a port
-            has_port = url.rstrip("/").rpartition(":")[2].isdigit() and ":" in url
-            url = f"http://{url}" if has_port else f"http://{url.rstrip('/')}:{OLLAMA_PORT}"
-        return _with_default_path(url, "/v1")
+        url = url.strip().strip("\"'")
+        return self._under_prefix(url if "://" in url else _ollama_url(url), "/v1")
 
     def _key(self, given: str | None) -> str | None:
         return given or from_environment(self.key_hint)
 
 
-def _with_default_path(url: str, path: str) -> str:
-    try:
-        parts = urlsplit(url)
-    except ValueError:
-        return url  # reported, with the judge's name, when the address is checked
-    return url if parts.path.strip("/") else parts._replace(path=path).geturl()
+def _ollama_url(address: str) -> str:
+    """Read an address with no scheme as Ollama reads `OLLAMA_HOST`."""
+    host, slash, path = address.partition("/")
+    if host == "ollama.com":
+        return f"https://{address}"
+    if re.fullmatch(r"[\da-f.]*(:[\da-f.]*){2,}", host, re.I):
+        host = f"[{host}]"
+    if not re.search(r":\d+$", host):
+        host = f"{host}:{OLLAMA_PORT}"
+    return f"http://{'127.0.0.1' if host.startswith(':') else ''}{host}{slash}{path}"
 
 
 class Anthropic(ChatModel):
@@ -180,10 +161,11 @@ class Anthropic(ChatModel):
     ) -> None:
         url = base_url or from_environment("ANTHROPIC_BASE_URL") or "https://api.anthropic.com"
         key = required_key(api_key, "The anthropic judge", self.key_hint, "ANTHROPIC_AUTH_TOKEN")
+        custom = headers_from_environment("ANTHROPIC_CUSTOM_HEADERS")
         super().__init__(
             model,
             url.rstrip("/").removesuffix("/v1"),
-            bearer(key) | {"anthropic-version": _API_VERSION},
+            bearer(key) | {"anthropic-version": _API_VERSION} | custom,
             Dialect(("max_tokens",), formats=("schema", "text"), cap_required=True),
             **options,
         )

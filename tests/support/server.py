@@ -96,6 +96,12 @@ def error(status, text="It went wrong.", *, headers=None, **fields):
     return Response({"error": {"message": text, **fields}}, status, headers or {})
 
 
+def google_error(status, name, text, *details):
+    """An error of Gemini or Vertex AI, in the array that their OpenAI-style endpoints send."""
+    fields = {"code": status, "message": text, "status": name, "details": list(details)}
+    return Response([{"error": fields}], status)
+
+
 def honest(request):
     """The right verdict on the sentences above, in the format that the path calls for."""
     if request.path.endswith("/systemone"):
@@ -124,8 +130,10 @@ class JudgeServer(ThreadingHTTPServer):
     daemon_threads = True
     block_on_close = False
 
-    def __init__(self):
+    def __init__(self, tls=None):
         super().__init__(("127.0.0.1", 0), _Handler)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, True, do_handshake_on_connect=False)
         self.respond = honest
         self.requests = []
         self.connections = []
@@ -133,7 +141,7 @@ class JudgeServer(ThreadingHTTPServer):
         self.lock = threading.Lock()
         self.closing = threading.Event()
         self._script = deque()
-        self.root = f"http://127.0.0.1:{self.server_port}"
+        self.root = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         self.url = f"{self.root}/v1"
 
     def script(self, *responses):
