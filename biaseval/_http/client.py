@@ -40,7 +40,7 @@ _FIXED_HEADERS = {
     "accept": "application/json",
     "user-agent": "biaseval",
 }
-# A 429 while other requests succeed means busy, not down, so it gets more retries.
+# A 429, or a timeout under too much load, while others succeed means busy, not down.
 _RETRIES_WHILE_BUSY = 20
 
 _limiters: PerProcess["WeakKeyDictionary[Endpoint, Limiter]"] = PerProcess(WeakKeyDictionary)
@@ -133,7 +133,8 @@ class Endpoint:
                 self._slow_down(limiter, flight, outcome, wait)
             if not outcome.retry or failures >= self._settings.max_retries:
                 raise outcome.error
-            limited = isinstance(outcome.error, JudgeRateLimitError)
+            overloaded = outcome.timed_out and limiter.is_too_many(flight.crowd)
+            limited = overloaded or isinstance(outcome.error, JudgeRateLimitError)
             if limited and limiter.replies > replies and busy_retries < _RETRIES_WHILE_BUSY:
                 busy_retries += 1
             else:

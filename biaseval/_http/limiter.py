@@ -51,7 +51,11 @@ class Limiter:
     async def slot(self, waiting_since: float) -> AsyncIterator[None]:
         """Wait for a turn. Raises the error of any `give_up` that came during the wait."""
         while True:
-            async with self._slots:
+            try:
+                self._slots.acquire_nowait()  # saves a pass through the event loop
+            except anyio.WouldBlock:
+                await self._slots.acquire()
+            try:
                 if self._given_up and waiting_since < self._given_up[0]:
                     raise copy.copy(self._given_up[1])
                 pause = self._paused_until - anyio.current_time()
@@ -59,6 +63,8 @@ class Limiter:
                     yield
                     return
                 await anyio.sleep(pause)
+            finally:
+                self._slots.release()
 
     @contextmanager
     def flight(self) -> Iterator[Flight]:
@@ -85,7 +91,8 @@ class Limiter:
             if latency > self._timeout:
                 self._narrow(self._sustainable_width(flight))
         elif self._width < self._ceiling:
-            calm = now - self._narrowed_at > _CALM_SECONDS
+            # Near the timeout, growing quickly would soon overshoot it again.
+            calm = now - self._narrowed_at > (5 * self._timeout if is_slow else _CALM_SECONDS)
             self._resize(self._width + (1 if calm else 1 / self._width))
 
     def refused(self, flight: Flight, wait: float) -> float:
@@ -103,6 +110,10 @@ class Limiter:
         if width < flight.crowd:  # a request that hangs alone says nothing about the load
             self._narrow(width)
         return self._stalled(flight, wait)
+
+    def is_too_many(self, requests: int) -> bool:
+        """True if the server has been found to take fewer than this at once."""
+        return requests > self._width
 
     def give_up(self, error: JudgeError) -> None:
         """Fail every request that is waiting now. Later ones try the server afresh."""

@@ -11,6 +11,7 @@ _KEY_SHAPED = re.compile(
     r"\b(?:sk-[\w*.-]{6,}|AIza[\w-]{20,}|ya29\.[\w.-]{20,}|(?:ABSK|bedrock-api-key-)[\w+/=]{20,}"
     r"|(?<=Bearer )[\w*.~+/=-]{8,})"
 )
+_KEY_STARTS = ("sk-", "AIza", "ya29.", "ABSK", "bedrock-api-key-", "Bearer ")
 _KEY_VARIABLES = ("_API_KEY", "_TOKEN", "_SECRET", "_TOKEN_BEDROCK", "_SECRET_ACCESS_KEY")
 _KEY_ATTRIBUTE = re.compile(r"(?:^|_)(?:(?:api)?key|token|secret|password)$", re.I)
 _WRAPPED_CLIENTS = ("client", "_client", "bound", "model", "llm", "__self__")
@@ -20,14 +21,13 @@ _SHORTEST_PART = 12
 
 
 class Redactor:
-    """Hides `secrets`, the keys in the environment, and anything shaped like a vendor's key.
+    """Hides `secrets`, and anything shaped like a vendor's key.
 
     A secret that occurs in `public` is left alone: it is a placeholder, such as "ollama".
     """
 
-    def __init__(self, secrets: Iterable[str] = (), public: str = "") -> None:
-        names = [name for name in os.environ if name.endswith(_KEY_VARIABLES)]
-        known = {secret.strip() for secret in (*secrets, *(os.getenv(name, "") for name in names))}
+    def __init__(self, secrets: Iterable[str], public: str = "") -> None:
+        known = {secret.strip() for secret in secrets}
         private = (each for each in known if len(each) >= _SHORTEST_KEY and each not in public)
         self._secrets = sorted(private, key=len, reverse=True)
 
@@ -39,11 +39,17 @@ class Redactor:
                 part, dots, rest = text[start:].partition("...")
                 if dots and secret.startswith(part):
                     text = text[:start] + _HIDDEN + rest
-        return _KEY_SHAPED.sub(_HIDDEN, text)
+        might_match = any(start in text for start in _KEY_STARTS)  # far quicker than the pattern
+        return _KEY_SHAPED.sub(_HIDDEN, text) if might_match else text
 
 
 def redact(text: str, secrets: Iterable[str] = ()) -> str:
-    return Redactor(secrets)(text)
+    """`text` without `secrets`, the keys in the environment, or anything shaped like a key."""
+    return Redactor([*secrets, *keys_in_environment()])(text)
+
+
+def keys_in_environment() -> list[str]:
+    return [os.getenv(name, "") for name in os.environ if name.endswith(_KEY_VARIABLES)]
 
 
 def secrets_held_by(holder: object, depth: int = 2) -> Iterator[str]:

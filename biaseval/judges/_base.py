@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import partial
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from biaseval import _otel
 from biaseval._messages.messages import content_text
 from biaseval._otel import application_tracer
-from biaseval._util.redaction import Redactor, redact, secrets_held_by
+from biaseval._util.redaction import Redactor, keys_in_environment, redact, secrets_held_by
 from biaseval._util.text import shorten
 from biaseval._util.validation import describe_invalid
 from biaseval.errors import (
@@ -71,8 +71,8 @@ class Judge:
         return None
 
     def known_secrets(self) -> Sequence[str]:
-        """The keys to hide if a reply repeats them. Those in the environment need no listing."""
-        return list(secrets_held_by(self))
+        """The keys to hide if a reply repeats them: by default, any that it could be using."""
+        return [*secrets_held_by(self), *keys_in_environment()]
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r})"
@@ -246,12 +246,10 @@ async def _guarded(judge: Judge, call: Callable[[Meter], Awaitable[R]], meter: M
                 judge, "stated_context_tokens", error.context_tokens
             )  # may be frozen
         raise
-    return replace(answer, model=_model_name(answer.model, judge.name, *judge.known_secrets()))
-
-
-@lru_cache(maxsize=64)  # it is the same for nearly every reply, and reading variables is slow
-def _model_name(stated: str, requested: str, *secrets: str) -> str:
-    return Redactor(secrets, requested)(stated)
+    if answer.model == judge.name:
+        return answer
+    model = Redactor(judge.known_secrets(), judge.name)(answer.model)
+    return answer if model == answer.model else replace(answer, model=model)
 
 
 async def call_judge(

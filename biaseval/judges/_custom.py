@@ -17,7 +17,7 @@ from pydantic import BaseModel
 from biaseval._http.faults import error_for, read_fault
 from biaseval._settings import load_settings
 from biaseval._util.event_loop import PerProcess, run_in_background_loop
-from biaseval._util.redaction import redact, secrets_held_by
+from biaseval._util.redaction import keys_in_environment, redact, secrets_held_by
 from biaseval._util.text import shorten
 from biaseval.errors import InvalidReplyError, JudgeError, JudgeUnavailableError
 from biaseval.judges._base import (
@@ -149,7 +149,7 @@ class UserSuppliedJudge(Judge):
         self._timeout = settings.timeout
 
     def known_secrets(self) -> Sequence[str]:
-        return list(secrets_held_by(self._target))
+        return [*secrets_held_by(self._target), *keys_in_environment()]
 
     async def _call(self, function: Callable[[], Any]) -> Any:
         label, secrets = f"The judge {self.name}", self.known_secrets()
