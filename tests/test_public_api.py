@@ -48,8 +48,9 @@ PUBLIC = {
     "biaseval.integrations.otel": "BiasSpanProcessor",
     "biaseval.integrations.ray": "Metric RayRows RayRun Row RunInfo Tally evaluate",
     "biaseval.judges": """
-        Anthropic AzureOpenAI ChatOptions ConnectionOptions DecisionModel Decisions Gemini
+        Anthropic AzureOpenAI Bedrock ChatOptions ConnectionOptions DecisionModel Decisions Gemini
         LanguageModel LevelAnswer Ollama OpenAI OpenAICompatible OpenRouter Prompt Reply SystemOne
+        Vertex
     """,
     "biaseval.metric": "BiasMetric JudgmentCache Metric",
     "biaseval.monitoring": """
