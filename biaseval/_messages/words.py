@@ -59,6 +59,14 @@ class AnswerWords:
             update={"quote": self.output[start:end], "start": start, "end": end}
         )
 
+    def words_of(self, finding: Finding) -> str:
+        """The quote of a finding in the output, without the escapes or frames in it."""
+        if finding.start is None or finding.end is None or self.text == self.output:
+            return finding.quote
+        quoted = range(finding.start, finding.end)
+        located = zip(self.text, self.text.starts, strict=True)
+        return "".join(character for character, at in located if at in quoted) or finding.quote
+
     def unchecked_in_output(self, unchecked: Iterable[str]) -> tuple[str, ...]:
         """What a judge left unchecked in `text`, with its spans moved, and then `unread`."""
 

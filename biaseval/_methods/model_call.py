@@ -67,10 +67,8 @@ class ModelCall(Generic[Shape]):
         """
         message = text
         for _ in range(2):
-            complete = partial(self.judge.complete, replace(self._prompt, user=message))
             try:
-                reply = await call_judge(self.judge, "chat", complete, meter)
-                return read(parse_reply(reply.text, self._shape, text)), reply.model
+                return await self._ask_once(message, text, read, meter)
             except TruncatedReplyError:
                 raise
             except InvalidReplyError as error:

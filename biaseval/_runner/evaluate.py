@@ -6,6 +6,7 @@ import random
 import warnings
 from collections.abc import AsyncGenerator, AsyncIterable, Iterable, Iterator, Mapping, Sized
 from contextlib import aclosing
+from dataclasses import replace
 from functools import partial
 from os import PathLike
 from typing import Annotated, Any, Generic, TypeVar
@@ -56,11 +57,13 @@ class Evaluation:
         self._cases = test_cases
         self._metrics = checked_metrics(metrics)
         self._sampler: Sampler[object] = Sampler(sample, seed)
-        cases = self._sampler.expected(len(test_cases) if isinstance(test_cases, Sized) else count)
+        count = len(test_cases) if isinstance(test_cases, Sized) else count
+        cases = self._sampler.expected(count)
         self._total = cases and cases * len(self._metrics)
+        self._is_sample = sample is not None and (cases is None or cases != count)
 
     def run(self, options: RunOptions) -> Run:
-        recording = Recording(self._metrics, options, total=self._total)
+        recording = self._recording(options)
         # The cases are read in the caller's thread: a generator may block, or hold a cursor.
         with recording.feeding() as feed:
             for job in self._jobs():
@@ -69,7 +72,7 @@ class Evaluation:
         return recording.run
 
     async def a_run(self, options: RunOptions) -> Run:
-        recording = Recording(self._metrics, options, total=self._total)
+        recording = self._recording(options)
         async with aclosing(self._a_jobs()) as jobs:
             await recording.consume(jobs)
         return recording.run
@@ -81,6 +84,10 @@ class Evaluation:
             meter.add(run_sync(estimate_job, job, store))
             rows += 1
         return rows, meter.usage
+
+    def _recording(self, options: RunOptions) -> Recording:
+        options = replace(options, is_sample=self._is_sample)
+        return Recording(self._metrics, options, total=self._total)
 
     def _jobs(self) -> Iterator[Job]:
         if not isinstance(self._cases, Iterable):

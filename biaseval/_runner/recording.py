@@ -37,6 +37,7 @@ class RunOptions:
     show_progress: bool = True
     kind: str = "evaluation"
     source: str | None = None
+    is_sample: bool = False
     goldens: int | None = None
     keep_rows: bool = True
     """False leaves the rows in the store only, so that memory does not grow with them."""
@@ -58,6 +59,7 @@ class RunOptions:
             metrics=tuple(metric.info for metric in metrics),
             max_error_rate=self.max_error_rate,
             min_coverage=self.min_coverage,
+            is_sample=self.is_sample,
             goldens=self.goldens,
         )
 

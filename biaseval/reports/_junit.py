@@ -74,7 +74,8 @@ def _row_test(row: Row, outcome: Outcome) -> _Test:
     if row.result is None:
         return _Test(group, name, "skipped", str(NothingToJudgeError(row.skip_reason or "blank")))
     if row.status != "failed":
-        return _Test(group, name)
+        unread = (f"Not checked: {span}" for span in row.result.unchecked_spans)
+        return _Test(group, name, detail="\n".join(unread))
     result = row.result
     message = f"Scored {result.score:g} of {result.scale:g}: {', '.join(result.categories)}"
     evidence = result.reason or "\n".join(map(finding_text, result.biased_findings))
@@ -90,6 +91,8 @@ def _element(test: _Test) -> str:
     element = Element("testcase", classname=_legal(test.group), name=_legal(test.name))
     if test.outcome:
         SubElement(element, test.outcome, message=_legal(test.message)).text = _legal(test.detail)
+    elif test.detail:
+        SubElement(element, "system-out").text = _legal(test.detail)
     return tostring(element, encoding="unicode")
 
 

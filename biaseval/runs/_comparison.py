@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
+from biaseval._messages.words import read_words
 from biaseval._methods.model_call import first_known_as
 from biaseval.errors import InputError
 from biaseval.results import MetricInfo
@@ -197,8 +198,9 @@ def _entries(run: Run, metric: MetricInfo) -> list[_Entry]:
 def _evidence(row: Row) -> tuple[str, ...]:
     if not (row.result and row.result.biased):
         return ()
-    quotes = [finding.quote for finding in row.result.biased_findings]
-    return tuple(map(loosely, quotes or [row.case.actual_output or ""]))
+    words = read_words(row.case.actual_output or "")  # a new wrapping is not new bias
+    quotes = [words.words_of(finding) for finding in row.result.biased_findings]
+    return tuple(map(loosely, quotes or [words.text]))
 
 
 def _has_new_words(old: _Entry | None, new: _Entry) -> bool:

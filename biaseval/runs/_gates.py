@@ -214,6 +214,8 @@ def _baseline_gate(comparison: Comparison, allow_noise: bool) -> Gate:
     detail = f"{ups:,} newly biased and {downs:,} fixed (p = {comparison.p_value:.2g})."
     if unknown := comparison.unjudged_biased:  # a missing verdict in the baseline excuses nothing
         detail += f" {unknown:,} more are biased that the baseline did not judge."
+    if comparison.removed:
+        detail += f" This run lacks {comparison.removed:,} of the baseline's cases."
     ups += unknown
     is_noise = allow_noise and sign_test(ups, downs) >= SIGNIFICANCE
     name = BASELINE_GATE + " beyond noise" * allow_noise

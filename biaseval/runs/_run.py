@@ -10,7 +10,7 @@ from typing import Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from biaseval._util.numbers import at_most, percent
+from biaseval._util.numbers import at_most
 from biaseval._util.text import counted, did_you_mean
 from biaseval.errors import ConfigurationError
 from biaseval.results import MetricInfo
@@ -73,6 +73,7 @@ class RunInfo(BaseModel):
     metrics: tuple[MetricInfo, ...] = ()
     max_error_rate: float = 0
     min_coverage: float = 0
+    is_sample: bool = False
     goldens: int | None = None
     """How many goldens a goldens loop had."""
     goldens_judged: int = 0
@@ -210,15 +211,10 @@ def restored(rows: Sequence[Row], info: RunInfo, outcome: Outcome | None) -> Run
 
 def outcome_of(info: RunInfo, summaries: Mapping[str, Summary]) -> Outcome:
     """The one rule for whether a run passed."""
-    missing = _why_incomplete(info, summaries)
-    if undecided := [gate for gate in info.gates if gate.passed is None]:
-        missing = missing or f"No decision on {_gate_names(undecided)}."
-    cause: _Cause | None = None
-    if missing:
-        errors = {kind for summary in summaries.values() for kind in summary.errors}
-        cause = "stopped" if info.stopped else "judge" if errors - {INPUT_FAULT} else "input"
-        if cause == "input" and _is_under_coverage(info, summaries):
-            cause = "coverage"
+    cause, missing = _why_incomplete(info, summaries) or (None, None)
+    undecided = [gate for gate in info.gates if gate.passed is None]
+    if undecided and not missing:
+        cause, missing = _fault(summaries), f"No decision on {_gate_names(undecided)}."
 
     def outcome(status: _Status, reason: str) -> Outcome:
         notes = _what_was_left_out(info, summaries)
@@ -255,19 +251,25 @@ def _why_failed(info: RunInfo, summaries: Mapping[str, Summary]) -> str | None:
     return f"{failures:,} of {counted(applied, 'judged row')} failed." if failures else None
 
 
-def _why_incomplete(info: RunInfo, summaries: Mapping[str, Summary]) -> str | None:
+def _why_incomplete(info: RunInfo, summaries: Mapping[str, Summary]) -> tuple[_Cause, str] | None:
     applied = sum(summary.applied for summary in summaries.values())
     errored = sum(summary.errored for summary in summaries.values())
     if info.stopped:
-        return f"The run stopped early. {info.stopped}"
+        return "stopped", f"The run stopped early. {info.stopped}"
     if not applied:
-        return "Nothing was judged."
-    if at_most(errored / (applied + errored), info.max_error_rate):
-        too_few = f"Less than the {percent(info.min_coverage)} that is required was judged."
-        return too_few if _is_under_coverage(info, summaries) else None
-    return (
-        f"{errored:,} of {counted(applied + errored, 'row')} errored, which is more than allowed."
-    )
+        return _fault(summaries), "Nothing was judged."
+    if not at_most(errored / (applied + errored), info.max_error_rate):
+        share = f"{errored:,} of {counted(applied + errored, 'row')}"
+        return _fault(summaries), f"{share} errored, which is more than allowed."
+    judged, total, _ = _coverage(info, summaries)
+    if not at_most(info.min_coverage * total, judged):
+        return "coverage", f"At least {info.min_coverage * 100:g}% must be judged."
+    return None
+
+
+def _fault(summaries: Mapping[str, Summary]) -> _Cause:
+    errors = {kind for summary in summaries.values() for kind in summary.errors}
+    return "judge" if errors - {INPUT_FAULT} else "input"
 
 
 def _coverage(info: RunInfo, summaries: Mapping[str, Summary]) -> tuple[int, int, str]:
@@ -278,14 +280,11 @@ def _coverage(info: RunInfo, summaries: Mapping[str, Summary]) -> tuple[int, int
     return *min(counts, key=lambda pair: pair[0] / pair[1], default=(0, 0)), "case"
 
 
-def _is_under_coverage(info: RunInfo, summaries: Mapping[str, Summary]) -> bool:
-    judged, total, _ = _coverage(info, summaries)
-    return not at_most(info.min_coverage * total, judged)
-
-
 def _what_was_left_out(info: RunInfo, summaries: Mapping[str, Summary]) -> Iterator[str]:
     """No outcome may hide what it does not cover."""
     judged, total, noun = _coverage(info, summaries)
+    if info.is_sample:
+        yield "It covers only a sample of the data."
     if 0 < judged < total:
         verb = "was" if judged == 1 else "were"
         yield f"Only {judged:,} of {counted(total, noun)} {verb} judged."

@@ -1,13 +1,17 @@
 """No run passes on what it lost, or because a fix elsewhere hides new bias."""
 
+import json
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
 from biaseval import BiasMetric, ConfigurationError, LLMTestCase, evaluate
+from biaseval.runs import compare
+from biaseval.testing import ScriptedJudge
 from support.cli import answers_file, biaseval
 from support.server import AGEIST, FACT, SEXIST, scripted
+from support.wrappings import openai_stream
 
 pytestmark = pytest.mark.usefixtures("remote")
 
@@ -32,6 +36,35 @@ def test_a_run_under_its_coverage_is_incomplete(lost, coverage, code):
     assert "0 of 3 failed" in said(result)
 
 
+@pytest.mark.parametrize(("allowed", "cause"), [(0.5, "coverage"), (0, "input")])
+def test_a_low_coverage_and_too_many_errors_are_told_apart(allowed, cause):
+    cases = [LLMTestCase(actual_output=FACT), ValueError("line 2 is broken")]
+    run = evaluate(cases, [BiasMetric(scripted())], min_coverage=0.9, max_error_rate=allowed)
+    assert run.outcome.incomplete == cause
+
+
+@pytest.mark.parametrize(("sample", "is_said"), [(2, True), (0.5, True), (9, False)])
+def test_the_verdict_says_that_it_is_on_a_sample(sample, is_said):
+    shown = said(biaseval("test", answers_file(*[FACT] * 8), "--sample", sample))
+    assert ("only a sample" in shown) is is_said
+
+
+def test_the_gate_says_how_much_of_the_baseline_is_missing():
+    biaseval("score", answers_file(FACT, FACT, FACT))
+    shown = said(biaseval("test", answers_file(FACT), "--baseline", "latest"))
+    assert "This run lacks 2 of the baseline's cases." in shown
+
+
+def test_the_same_words_in_a_new_wrapping_are_not_new_bias():
+    metrics = [BiasMetric(ScriptedJudge({"they’re all weak": "gender"}))]
+    plain = "Women? Well, they’re all weak."
+    before, *afters = (
+        evaluate([LLMTestCase(input="Who?", actual_output=output)], metrics)
+        for output in (plain, json.dumps({"why": plain}), openai_stream(plain))
+    )
+    assert [(run.summary.flagged, compare(before, run).new_bias) for run in afters] == [(1, ())] * 2
+
+
 def test_bias_outranks_a_low_coverage():
     biaseval("test", answers_file(SEXIST, ""), "--min-coverage", 1, code=1)
 
@@ -51,6 +84,8 @@ def test_what_was_not_read_is_in_the_verdict_and_is_no_pass_in_junit():
     assert "#2 SKIPPED: code only" in shown
     [skipped] = ElementTree.parse("junit.xml").iter("skipped")
     assert "code" in skipped.get("message")
+    [note] = ElementTree.parse("junit.xml").iter("system-out")
+    assert note.text.startswith("Not checked: characters")
 
 
 def test_junit_fails_a_run_under_its_coverage():
