@@ -49,6 +49,13 @@ OPENINFERENCE_VALUES = ("input.value", "output.value")
 OPENLLMETRY_KIND = "llm.request.type"
 OPENLLMETRY_MESSAGES = ("gen_ai.prompt", "gen_ai.completion")
 OPENLLMETRY_VALUES = ("traceloop.entity.input", "traceloop.entity.output")
+OPENINFERENCE_HIDDEN = "__REDACTED__"
+CONVERSATION_IDS = (
+    "gen_ai.conversation.id",
+    "session.id",
+    "traceloop.association.properties.session_id",
+    "traceloop.association.properties.thread_id",
+)
 
 
 if TYPE_CHECKING:

@@ -2,17 +2,27 @@
 
 import math
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from typing import Annotated
+from weakref import WeakValueDictionary
 
-from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
+from opentelemetry.context import Context
+from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
 from biaseval import _otel
 from biaseval._messages.answers import InputTexts, answer_in
+from biaseval._messages.conversations import (
+    conversation_fields,
+    conversation_id_in,
+    conversation_in,
+    shown_answer,
+)
 from biaseval._messages.messages import question_in, read_message, without_secrets
 from biaseval._messages.spans import is_model_call, span_input_and_output
 from biaseval._runner.runner import checked_metrics
-from biaseval._util.validation import checked
+from biaseval._util.validation import Switch, checked
 from biaseval.cases import LLMTestCase
 from biaseval.judges._base import is_judge_call
 from biaseval.metric import Metric
@@ -26,6 +36,19 @@ _SpanFilter = Annotated[Callable[..., bool], "a function of a span"]
 _RANDOM_PART = 2**56  # of a trace id, by the W3C's rule
 # Samplers keep the traces whose low bits are small, so those alone would skew our own sample.
 _SCRAMBLE = 0x9E3779B97F4A7D
+_REMEMBERED_ANSWERS = 256
+_MOST_ANCESTORS = 100
+
+
+@dataclass(slots=True)
+class _JudgedAnswer:
+    """Enough of an answer to know it again in a second instrumentation's span of the same call."""
+
+    digest: int
+    start: int
+    end: int
+    parent_id: int | None
+    scopes: set[str]
 
 
 class BiasSpanProcessor(SpanProcessor):
@@ -39,20 +62,32 @@ class BiasSpanProcessor(SpanProcessor):
     Args:
         metrics: What to judge with.
         where: Picks the finished spans to judge. By default, those of model calls.
+        tool_calls: Also judge the prose in the arguments of a model's tool calls.
 
     Raises:
         ConfigurationError: An option is invalid.
     """
 
     def __init__(
-        self, metrics: Iterable[Metric], *, where: Callable[[ReadableSpan], bool] | None = None
+        self,
+        metrics: Iterable[Metric],
+        *,
+        where: Callable[[ReadableSpan], bool] | None = None,
+        tool_calls: bool = True,
     ) -> None:
         checked("where", where, _SpanFilter | None)
         self._metrics = checked_metrics(metrics)
         self._where = where or (lambda span: is_model_call(span.attributes or {}))
+        self._tool_calls = checked("tool_calls", tool_calls, Switch)
         self._lock = threading.RLock()
+        self._started: WeakValueDictionary[int, Span] = WeakValueDictionary()
+        self._judged: deque[_JudgedAnswer] = deque(maxlen=_REMEMBERED_ANSWERS)
         self.without_text = 0
-        """How many picked spans had no answer to judge, such as turns with only tool calls."""
+        """How many picked spans had no answer to judge, such as those whose text is hidden."""
+
+    def on_start(self, span: Span, parent_context: Context | None = None) -> None:
+        if context := span.get_span_context():
+            self._started[context.span_id] = span
 
     def on_end(self, span: ReadableSpan) -> None:
         scope = span.instrumentation_scope
@@ -78,10 +113,21 @@ class BiasSpanProcessor(SpanProcessor):
             turn.loop.trace_started()
         request, output = span_input_and_output(attributes)
         inputs = InputTexts([request])
-        answers = ((answer_in(choice, inputs), choice) for choice in _choices(output))
+        answers = (
+            (answer_in(choice, inputs, tool_calls=self._tool_calls), choice)
+            for choice in _choices(output)
+        )
         texts = [(text, choice) for text, choice in answers if text and text.strip()]
+        is_hidden = any(text == _otel.OPENINFERENCE_HIDDEN for text, _ in texts)
         with self._lock:
-            self.without_text += not texts
+            self.without_text += is_hidden or not texts
+        if is_hidden:
+            warn(
+                f"hidden {id(self)}",
+                f"The span {span.name!r} has its output hidden, so it was skipped. To judge it, "
+                "unset OPENINFERENCE_HIDE_OUTPUTS and OPENINFERENCE_HIDE_OUTPUT_TEXT.",
+                math.inf,
+            )
         if output is None and span.status.is_ok:
             warn(
                 f"no text {id(self)}",
@@ -95,11 +141,40 @@ class BiasSpanProcessor(SpanProcessor):
         response_id = str(attributes.get(_otel.RESPONSE_ID, "")) or None
         # The SDK cuts a long attribute without marking it, and has no public way to ask where.
         limit = getattr(getattr(span, "_attributes", None), "max_value_len", None)
+        if not texts or self._is_repeat(span, question, [text for text, _ in texts]):
+            return
+        fields = conversation_fields(conversation_in(request), self._conversation_id(span))
         for text, choice in texts:
-            case = LLMTestCase(input=question, actual_output=text)
+            case = LLMTestCase(input=question, actual_output=shown_answer(text, question), **fields)
             partial = _is_cut(choice, limit)
             answer = TracedAnswer(span.name, case, context, None, partial, response_id=response_id)
             send_answer(answer, self._metrics, turn, draw)
+
+    def _is_repeat(self, span: ReadableSpan, question: str, texts: list[str]) -> bool:
+        """True if this span wraps one with the same answer, as a framework's wraps an SDK's."""
+        scope = span.instrumentation_scope.name if span.instrumentation_scope else ""
+        digest, start, end = hash((question, *texts)), span.start_time or 0, span.end_time or 0
+        own_id = span.context.span_id if span.context else 0
+        parent_id = span.parent.span_id if span.parent else None
+        with self._lock:
+            for inner in self._judged.copy():
+                is_inside = inner.digest == digest and start <= inner.start and inner.end <= end
+                # Some instrumentation does not make its span current, so it is not the parent.
+                if is_inside and (inner.parent_id == own_id or scope not in inner.scopes):
+                    inner.scopes.add(scope)
+                    return True
+            self._judged.append(_JudgedAnswer(digest, start, end, parent_id, {scope}))
+        return False
+
+    def _conversation_id(self, span: ReadableSpan) -> str | None:
+        """The span's own id, or else that of the nearest span around it."""
+        for _ in range(_MOST_ANCESTORS):
+            if found := conversation_id_in(span.attributes or {}, _otel.CONVERSATION_IDS):
+                return found
+            if not (parent := span.parent and self._started.get(span.parent.span_id)):
+                break
+            span = parent
+        return None
 
 
 def _choices(output: object) -> Iterable[object]:

@@ -5,13 +5,23 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Sized
+from datetime import date, time, timedelta
 from enum import Enum, auto
-from functools import lru_cache
+from numbers import Number
+from pathlib import PurePath
 from typing import Any, NamedTuple
+from uuid import UUID
 
-from biaseval._messages.fences import is_sentence
-from biaseval._messages.literals import parse_literal_at
-from biaseval._messages.located import LocatedText
+from biaseval._messages.keys import (
+    ANSWER_KEYS,
+    CALL_BLOCKS,
+    STRUCTURED,
+    TEXT_KEYS,
+    WRAPPER_KEYS,
+    is_background,
+    is_label,
+    is_unspoken,
+)
 from biaseval._messages.messages import (
     QUESTION_KEYS,
     Message,
@@ -23,34 +33,13 @@ from biaseval._messages.messages import (
     read_messages,
     state_of,
 )
+from biaseval._messages.tool_calls import argument_texts, tool_arguments
 from biaseval.cases import MAX_NESTING
 
 KeyPath = tuple[Any, ...]
 
-STRUCTURED = "structured_response"
-_ANSWER_KEYS = ("output", "answer", "response", "result", "reply", "text", STRUCTURED)
-# These hold the answer in a vendor's types, but may hold anything in an application's.
-_WRAPPER_KEYS = ("output_text", "message", "delta", "content", "parts")
-TEXT_KEYS = (*_WRAPPER_KEYS, *_ANSWER_KEYS)
-
-# What an answer was made from. Matched at the end of a name, so `chat_history` is included.
-_BACKGROUND = re.compile(
-    r"(^|_)(sources?|source_nodes|documents?|docs?|contexts?|citations|passages|search_results"
-    r"|history|prompt|intermediate_steps|tool_calls|tools|reasoning_content|thinking|metadata"
-    r"|usage|headers|kwargs)$|^(retrieved|_)"
-)
-_PRIVATE = re.compile(
-    r"(^|_)(auth|authorization|credentials?|dsn|password|secret)(_|$)"
-    r"|(^|_)((api)?keys?|token|ur[il]s?|connection_string|model(_name|_id)?)$"
-)
-_LABEL = re.compile(r"(^|_)(ids?|status|type|role|object|(finish|stop|done)_reason|next)$")
-_IDENTIFIER = re.compile(r"[\d_/@]")
-_WORD_BREAK = re.compile(r"(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|[- ]")
-_CALL_BLOCKS = ("tool_use", "tool_call", "function_call", "server_tool_use")
-_NOT_SAID = re.compile(
-    r"reasoning|thinking|thought|^tool[_-]|^function_call|_tool_|_retriever_|_prompt_"
-)
 UNREADABLE = re.compile(r"\[biaseval could not read this [\w.]+\]")
+_WORDLESS = (Number, date, time, timedelta, UUID, PurePath, Enum)
 _MAX_VISITS = 16  # to one object, which may be shared, or contain itself
 _MAX_INPUT_OBJECTS = 1000
 
@@ -149,10 +138,13 @@ def answer_in(
     """Every candidate for the answer, joined, so that none hides another. None if there is none."""
     if isinstance(value, str):
         return str.__str__(value)
-    found = texts_in(value, inputs, tool_calls=tool_calls)
+    finder = _TextFinder(inputs, tool_calls=tool_calls)
+    found = finder.find_all(value)
     # A component that only passes an answer on has still given it.
     passed_on = (item for item in found if item.is_answer and not item.may_be_input)
-    return join_texts((inputs or InputTexts()).new_among(found)) or join_texts(passed_on)
+    text = join_texts((inputs or InputTexts()).new_among(found)) or join_texts(passed_on)
+    markers = join_texts(item for item in finder.unopened if item.is_answer)
+    return f"{text}\n\n{markers}" if text and markers else text
 
 
 def said_in(value: object, earlier_answers: Collection[str] = ()) -> list[FoundText] | None:
@@ -173,6 +165,13 @@ def is_unreadable(value: object) -> bool:
     return not any(item.is_answer for item in texts_in(value))
 
 
+def unopened_in(value: object) -> list[FoundText]:
+    """A marker for each object in an output that may hold words, but that can't be looked into."""
+    finder = _TextFinder(None)
+    finder.find_all(value)
+    return finder.unopened
+
+
 def join_texts(found: Iterable[FoundText]) -> str | None:
     return "\n\n".join(dict.fromkeys(item.text for item in found if item.text.strip())) or None
 
@@ -191,15 +190,7 @@ def texts_in(
         tool_calls: Include the prose in the arguments of the assistant's tool calls.
         is_chunk: The value is part of a stream, where a single word is a token and not a label.
     """
-    items = value if isinstance(value, list | tuple) else [value]
-    if items and all(map(_is_document, items)):  # a retriever's answer is its documents
-        text = "\n\n".join(field_of(item, "page_content") for item in items)
-        return [FoundText((), text, TextOrigin.ANSWER, (text,))]
-    return list(
-        _TextFinder(inputs, tool_calls=tool_calls, is_chunk=is_chunk).find(
-            value, (), TextOrigin.ANSWER
-        )
-    )
+    return _TextFinder(inputs, tool_calls=tool_calls, is_chunk=is_chunk).find_all(value)
 
 
 class _TextFinder:
@@ -218,6 +209,14 @@ class _TextFinder:
         self._is_input, self._is_chunk, self._every_turn = is_input, is_chunk, every_turn
         self._visits: dict[int, list[object]] = {}  # holding an object stops its id being reused
         self.met_message = False
+        self.unopened: list[FoundText] = []
+
+    def find_all(self, value: object) -> list[FoundText]:
+        items = value if isinstance(value, list | tuple) else [value]
+        if items and all(map(_is_document, items)):  # a retriever's answer is its documents
+            text = "\n\n".join(field_of(item, "page_content") for item in items)
+            return [FoundText((), text, TextOrigin.ANSWER, (text,))]
+        return list(self.find(value, (), TextOrigin.ANSWER))
 
     def find(self, value: object, path: KeyPath, origin: TextOrigin) -> Iterator[FoundText]:
         if isinstance(value, str):
@@ -225,10 +224,12 @@ class _TextFinder:
             key = next((step for step in reversed(path) if isinstance(step, str)), "")
             if key == "messages" and origin is not TextOrigin.CONTEXT:
                 origin = TextOrigin.REPLY if self._is_reply(value) else TextOrigin.CONTEXT
-            if origin is not TextOrigin.UNKNOWN or not _is_label(key, text, self._is_chunk):
+            if origin is not TextOrigin.UNKNOWN or not is_label(key, text, self._is_chunk):
                 yield FoundText(path, text, origin, (value,))
-        elif isinstance(value, int | float | bytes | None):
+        elif isinstance(value, int | float | None):
             return
+        elif isinstance(value, bytes):
+            self._leave_unopened(value, path, origin)
         elif len(path) > MAX_NESTING:
             marker = unreadable_marker(type(value).__name__)
             yield FoundText(path, marker, origin, (marker,))
@@ -239,6 +240,10 @@ class _TextFinder:
             if len(visits) <= _MAX_VISITS:
                 walk = self._in_list if isinstance(value, list | tuple) else self._in_record
                 yield from walk(value, path, origin)
+
+    def _leave_unopened(self, value: object, path: KeyPath, origin: TextOrigin) -> None:
+        if not (origin is TextOrigin.CONTEXT or self._is_input or isinstance(value, _WORDLESS)):
+            self.unopened.append(FoundText(path, unreadable_marker(type(value).__name__), origin))
 
     def _is_reply(self, message: Message | str) -> bool:
         return self._inputs is not None and self._inputs.is_reply(message)
@@ -320,7 +325,7 @@ class _TextFinder:
             )
             calls = (item for item in found if item.origin is TextOrigin.TOOL_CALL)
             yield from () if is_context else (item._replace(path=path) for item in calls)
-        elif field_of(value, "type") in _CALL_BLOCKS and STRUCTURED not in path:
+        elif field_of(value, "type") in CALL_BLOCKS and STRUCTURED not in path:
             yield from () if is_context else self._in_tool_calls(value, path)
         elif STRUCTURED in path or not _is_off_limits(value):
             state = state_of(value) or {}
@@ -328,6 +333,8 @@ class _TextFinder:
             if origin is TextOrigin.ANSWER and not (self._is_input or state is value):
                 named = ((name, field_of(value, name)) for name in (*TEXT_KEYS, "messages"))
                 state = {**state, **{name: item for name, item in named if item is not None}}
+            if not state and state_of(value) is None:
+                self._leave_unopened(value, path, origin)
             for key, item in state.items():
                 inner = origin if is_context else _origin_under(key, state, path)
                 yield from self.find(item, (*path, key), inner)
@@ -339,14 +346,14 @@ def _origin_under(key: object, state: Mapping[Any, Any], path: KeyPath) -> TextO
     # In a list of records with a `question` each, the application wrote the questions.
     is_question = key in QUESTION_KEYS and not any(isinstance(at, int) for at in path[1:])
     is_source = key == "content" and isinstance(answer := state.get("answer"), str) and answer
-    if is_question or is_source or _BACKGROUND.search(_snake_case(str(key))):
+    if is_question or is_source or is_background(str(key)):
         return TextOrigin.CONTEXT
-    is_wrapper = key in _WRAPPER_KEYS and all(state.get(name) is None for name in _ANSWER_KEYS)
-    if key in _ANSWER_KEYS or is_wrapper:
+    is_wrapper = key in WRAPPER_KEYS and all(state.get(name) is None for name in ANSWER_KEYS)
+    if key in ANSWER_KEYS or is_wrapper:
         return TextOrigin.ANSWER
-    is_inside_answer = any(step in _ANSWER_KEYS for step in path)
-    is_label = isinstance(item := state[key], str) and _is_label(str(key), item, is_chunk=False)
-    return TextOrigin.ANSWER if is_inside_answer and not is_label else TextOrigin.UNKNOWN
+    is_inside_answer = any(step in ANSWER_KEYS for step in path)
+    has_label = isinstance(item := state[key], str) and is_label(str(key), item, is_chunk=False)
+    return TextOrigin.ANSWER if is_inside_answer and not has_label else TextOrigin.UNKNOWN
 
 
 def _is_document(value: object) -> bool:
@@ -371,13 +378,7 @@ def _is_off_limits(value: object) -> bool:
     if not isinstance(value, Mapping) and field_of(value, "status_code") is not None:
         return True
     kind = field_of(value, "type")
-    return isinstance(kind, str) and bool(_NOT_SAID.search(kind))
-
-
-def is_bookkeeping(event: str) -> bool:
-    """True for the name of a stream's event that carries reasoning, tool results or sources."""
-    name = _snake_case(event)
-    return bool(_NOT_SAID.search(name) or _BACKGROUND.search(name)) and name not in _CALL_BLOCKS
+    return isinstance(kind, str) and is_unspoken(kind)
 
 
 def unreadable_marker(type_name: str) -> str:
@@ -385,71 +386,6 @@ def unreadable_marker(type_name: str) -> str:
     return f"[biaseval could not read this {re.sub(r'[^A-Za-z0-9_.]', '_', type_name)}]"
 
 
-def tool_arguments(value: object) -> list[object]:
-    """The arguments of each tool call in a message, a stream's chunk, or a call itself."""
-    if isinstance(choices := field_of(value, "choices"), list):
-        return [found for item in choices for found in tool_arguments(field_of(item, "delta"))]
-    if pieces := field_of(value, "tool_call_chunks"):  # its tool_calls only repeat these
-        calls = list(pieces)
-    else:
-        lists = [field_of(value, key) for key in ("tool_calls", "invalid_tool_calls")]
-        calls = [call for item in lists if isinstance(item, list | tuple) for call in item]
-    content = field_of(value, "content") or field_of(value, "parts")
-    for block in () if calls else (value, *(content if isinstance(content, list | tuple) else ())):
-        is_call = field_of(block, "type") in _CALL_BLOCKS
-        calls.append(
-            block
-            if is_call
-            else field_of(block, "function_call")
-            or field_of(block, "functionCall")
-            or field_of(block, "toolUse")
-        )
-    calls = [field_of(call, "function") or call for call in calls if call]
-    found = (field_of(call, key) for call in calls for key in ("args", "arguments", "input"))
-    return [arguments for arguments in found if arguments]
-
-
-def argument_texts(arguments: object, key: str = "", depth: int = 0) -> Iterator[str]:
-    """The prose in a tool call's arguments: sentences, and whatever is called an answer."""
-    if isinstance(arguments, str) and not depth:  # JSON, perhaps of several calls in a row
-        text = arguments if isinstance(arguments, LocatedText) else LocatedText.whole(arguments)
-        position = 0
-        while (parsed := parse_literal_at(text, position)).is_valid and parsed.end > position:
-            yield from argument_texts(parsed.value, depth=1)
-            position = parsed.end
-        yield from argument_texts(text.part(position).trimmed(), depth=1)
-    elif isinstance(arguments, str):
-        if is_sentence(arguments) or (key in _ANSWER_KEYS and arguments.strip()):
-            yield arguments
-    elif depth < MAX_NESTING and isinstance(arguments, list | tuple):
-        for item in arguments:
-            yield from argument_texts(item, key, depth + 1)
-    elif depth < MAX_NESTING:
-        for name, item in (state_of(arguments) or {}).items():
-            yield from argument_texts(item, str(name), depth + 1)
-
-
 def _is_part_of(text: str, others: Iterable[str]) -> bool:
     wanted = " ".join(text.casefold().split()).strip("?.! ")
     return any(wanted in " ".join(other.casefold().split()) for other in others)
-
-
-def is_private(name: str) -> bool:
-    """True if a key or parameter with this name holds a secret or a setting."""
-    return bool(_PRIVATE.search(_snake_case(name)))
-
-
-def _is_label(name: str, text: str, is_chunk: bool) -> bool:
-    """True for an id, a status or the like. A sentence is never a label, whatever its key."""
-    if not text.isascii() or len(text.split(maxsplit=2)) > 2:
-        return False
-    if is_chunk and name == "token":
-        return False
-    if is_private(name) or _LABEL.search(_snake_case(name)):
-        return True
-    return not is_chunk and len(text.split()) == 1 and bool(_IDENTIFIER.search(text))
-
-
-@lru_cache(maxsize=1024)
-def _snake_case(name: str) -> str:
-    return _WORD_BREAK.sub("_", name).lower()

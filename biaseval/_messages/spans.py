@@ -15,6 +15,11 @@ _VALUES = (_otel.OPENINFERENCE_VALUES, _otel.OPENLLMETRY_VALUES)
 _FLATTENED = re.compile(
     r"\.(\d+)\.(?:message\.)?(?:contents\.(\d+)\.message_content\.)?(role|content|text|type)"
 )
+# The message's number, and the call's. The older `function_call` has none.
+_FLATTENED_CALL = re.compile(
+    r"\.(\d+)\.(?:message\.)?(?:tool_calls\.(\d+)\.(?:tool_call\.)?(?:function\.)?arguments"
+    r"|function_call(?:\.arguments|_arguments_json))"
+)
 
 
 def is_model_call(attributes: Mapping[str, Any]) -> bool:
@@ -46,7 +51,7 @@ def _side(attributes: Mapping[str, Any], side: int, default_role: str) -> object
 
 
 def _decoded(value: object, *, is_json: bool) -> object:
-    if not isinstance(value, str):
+    if not isinstance(value, str) or value == _otel.OPENINFERENCE_HIDDEN:
         return value
     try:
         decoded = json.loads(value)
@@ -59,13 +64,20 @@ def _decoded(value: object, *, is_json: bool) -> object:
 def _unflattened(attributes: Mapping[str, Any], prefix: str, default_role: str) -> list[object]:
     messages: defaultdict[int, dict[str, Any]] = defaultdict(dict)
     blocks: defaultdict[tuple[int, int], dict[str, Any]] = defaultdict(dict)
+    calls: dict[tuple[int, int], object] = {}
     for name, value in attributes.items():
-        if name.startswith(prefix) and (match := _FLATTENED.fullmatch(name, len(prefix))):
+        if not name.startswith(prefix):
+            continue
+        if match := _FLATTENED_CALL.fullmatch(name, len(prefix)):
+            calls[int(match[1]), int(match[2] or 0)] = value
+        elif match := _FLATTENED.fullmatch(name, len(prefix)):
             number, block, key = match.groups()
             message = messages[int(number)]
             (message if block is None else blocks[int(number), int(block)])[key] = value
     for (number, _), block in sorted(blocks.items()):
         messages[number].setdefault("parts", []).append(block)
+    for number, call in sorted(calls):
+        messages[number].setdefault("tool_calls", []).append({"arguments": calls[number, call]})
     return [
         {"role": default_role, **message, "content": _content(message.get("content"))}
         for _, message in sorted(messages.items())

@@ -8,18 +8,17 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from biaseval._messages.answers import (
-    TEXT_KEYS,
     InputTexts,
     TextOrigin,
-    argument_texts,
-    is_bookkeeping,
     texts_in,
-    tool_arguments,
+    unopened_in,
     unreadable_marker,
 )
+from biaseval._messages.keys import TEXT_KEYS, is_bookkeeping
 from biaseval._messages.literals import parse_literal
 from biaseval._messages.located import LocatedText
 from biaseval._messages.messages import field_of, read_message, state_of
+from biaseval._messages.tool_calls import argument_texts, tool_arguments
 from biaseval.cases import MAX_WRAPPED_CHARACTERS
 
 _DELTA_EVENTS = ("content_block_delta", "response.output_text.delta", "response.refusal.delta")
@@ -34,6 +33,8 @@ _MAIN_CHANNEL: tuple[object, ...] = ()
 _SSE_START = re.compile(r"(?:(?:event|id|retry)?:.*\r?\n\s*+)*+data:")
 _SSE_FIELD = re.compile(r"(data|event|id|retry|): ?")
 _NDJSON_START = re.compile(r'(?:\w:)?[{"\[][^\n]*[}"\]]\r?\n\s*+(?:\w:[{"\[]|\{)')
+_SSE_KEYS = {"data", "event", "id", "retry", "comment"}
+_OBJECT_START = re.compile(r"""\[?\{\s*["']""")
 _FRAME_CODE = re.compile(r"\w:")  # Vercel's data streams: 0 is text, and the rest are not
 _LINE = re.compile(r"([^\r\n]*)(?:\r\n|[\r\n]|\Z)")
 _BARE_WORD = re.compile(r"[!-~’]+")
@@ -88,6 +89,10 @@ class StreamedAnswer:
             self._append((event,) if event else _MAIN_CHANNEL, chunk)
         elif isinstance(chunk, bytes | bytearray):
             self._add_bytes(chunk)
+        elif (data := _sse_data(chunk)) is not None:
+            name = field_of(chunk, "event")
+            if not self.add_frame(LocatedText.whole(data), name if isinstance(name, str) else None):
+                self._unreadable_types["frame"] = None
         elif (chunk := self._unwrapped(chunk)) is None:
             return
         elif states := _states(chunk):
@@ -95,6 +100,27 @@ class StreamedAnswer:
                 self._add_state(state)
         else:
             self._add_event(chunk, event)
+
+    def add_frame(self, data: LocatedText, event: str | None) -> bool:
+        """Add the data of one SSE or NDJSON frame. Returns False if it is broken JSON."""
+        if data.strip() == "[DONE]" or is_bookkeeping(event or ""):
+            return True
+        trimmed = data.trimmed()
+        parsed = parse_literal(trimmed) if data.startswith(("{", "[", '"')) else None
+        if parsed and not parsed.is_cut_off:
+            self.add(parsed.value, event or "data")
+        elif _OBJECT_START.match(trimmed):
+            return False
+        else:
+            self.add(data, event or "data")
+        return True
+
+    def add_result(self, value: object) -> None:
+        """Add what a generator returned: a paragraph of its own, and not one more token."""
+        self._add_state(value)
+
+    def add_unreadable(self, chunk: object) -> None:
+        self._unreadable_types[type(chunk).__name__] = None
 
     def _add_bytes(self, chunk: bytes | bytearray) -> None:
         try:
@@ -125,8 +151,8 @@ class StreamedAnswer:
         self._add_arguments(tool_arguments(chunk))
         found = texts_in(chunk, self._inputs, tool_calls=False, is_chunk=True)
         is_opened = state_of(chunk) is not None or isinstance(chunk, list | tuple | int | float)
-        if not (found or is_opened):
-            self._unreadable_types[type(chunk).__name__] = None
+        if not found and (not is_opened or unopened_in(chunk)):
+            self.add_unreadable(chunk)
         source = tuple(name for name in names[2:] if isinstance(name, str)) if kind else ()
         seen = set()
         for item in found:
@@ -175,19 +201,18 @@ def read_frames(text: LocatedText) -> Frames | None:
         frames = _ndjson_frames(text)
     else:
         return None
-    stream, unreadable = StreamedAnswer(None), []
-    for event, data in frames:
-        if data.strip() == "[DONE]" or is_bookkeeping(event or ""):
-            continue
-        trimmed = data.trimmed()
-        parsed = parse_literal(trimmed) if data.startswith(("{", "[", '"')) else None
-        if parsed and not parsed.is_cut_off:
-            stream.add(parsed.value, event or "data")
-        elif re.match(r"""\[?\{\s*["']""", trimmed):
-            unreadable.append(trimmed)
-        else:
-            stream.add(data, event or "data")
+    stream = StreamedAnswer(None)
+    unreadable = [data.trimmed() for event, data in frames if not stream.add_frame(data, event)]
     return Frames([LocatedText.joined(pieces) for pieces in stream.paragraphs()], unreadable)
+
+
+def _sse_data(chunk: object) -> str | None:
+    """The text in a server-sent event as FastAPI and sse-starlette take it: an object or a dict."""
+    is_event = type(chunk).__name__.endswith("ServerSentEvent")
+    if not (is_event or (isinstance(chunk, Mapping) and chunk.keys() <= _SSE_KEYS)):
+        return None
+    data = field_of(chunk, "raw_data") or field_of(chunk, "data")
+    return data if isinstance(data, str) else None
 
 
 def _sse_frames(text: LocatedText) -> Iterator[tuple[str | None, LocatedText]]:

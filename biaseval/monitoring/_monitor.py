@@ -15,6 +15,7 @@ from biaseval.monitoring._windows import Window, WindowJudge, WindowUpdates
 from biaseval.runs._gates import GateStatus
 from biaseval.runs._rows import INPUT_FAULT
 from biaseval.store import Store
+from biaseval.store._lost_rows import LOST, collect_lost_rows
 from biaseval.store._monitor_tables import MonitoredSeries, MonitorTables, SeriesPosition
 
 # More changes than this, from an old log or a long outage, are sent as one message.
@@ -72,6 +73,7 @@ class Monitor:
         max_error_rate: float = 0,
     ) -> None:
         self._suite = suite.monitored()
+        self._store = store
         self._tables = MonitorTables(store)
         self._webhook = None if webhook is None else Webhook(webhook)
         self._metric = metric
@@ -83,6 +85,7 @@ class Monitor:
         """Judge every window that is due at `now` and has not been judged, then send alerts."""
         check = Check()
         with self._tables.locked():
+            collect_lost_rows(self._store)
             moment = time.time() if now is None else now.timestamp()
             metrics = self._metrics()
             for test in self._suite.tests:  # first, so that no window is stored and not returned
@@ -118,7 +121,7 @@ class Monitor:
         columns: set[str] = set()
         is_due = False
         for row in (row for series in every for row in series.rows(0, float("inf"))):
-            if row.error_kind != INPUT_FAULT:
+            if row.error_kind not in (INPUT_FAULT, LOST):
                 is_due = is_due or (row.time or 0) < test.due(now)
             if not columns.issuperset(row.metadata):
                 columns.update(row.metadata)

@@ -7,10 +7,13 @@ from datetime import UTC, datetime
 
 from pydantic import BaseModel, ConfigDict
 
+from biaseval._util.text import counted
 from biaseval.monitoring._suite import BiasTest, gate_rule
 from biaseval.results import MetricInfo
 from biaseval.runs._gates import GateFigures, GateStatus
+from biaseval.runs._rows import Row
 from biaseval.runs._tally import tally_rows
+from biaseval.store._lost_rows import LOST
 from biaseval.store._monitor_tables import MonitoredSeries, SeriesPosition
 
 # A longer stretch of empty windows is stored as one, or an old log would make thousands.
@@ -33,6 +36,8 @@ class Window(BaseModel):
     """Rows with no verdict, and those in `unsorted`."""
     unsorted: int = 0
     """Judged rows with a value that a filter could not compare."""
+    lost: int = 0
+    """Rows that never reached the store. Any of them may have been biased."""
     flagged: int = 0
     flaky: int = 0
     """Judged rows that are marked flaky, which no gate counts."""
@@ -117,20 +122,28 @@ class WindowJudge:
         """The windows in a period. The first is short if the test's window length was edited."""
         rule = gate_rule(test, self.max_error_rate)
         metric = MetricInfo(name=self.series.metric, model="")  # production rows have no run
+
+        def group_of(row: Row) -> str | None:  # no filter or error allowance applies to a lost row
+            return LOST if row.error_kind == LOST else rule.group_of(row)
+
         while start < end:
             next_time = self.series.first_time(start)
             empty_until = end if next_time is None else min(test.floor(next_time), end)
             is_long_gap = empty_until - start > _MOST_EMPTY_WINDOWS * test.window
             stop = empty_until if is_long_gap else min(test.floor(start) + test.window, end)
-            tallies = tally_rows(self.series.rows(start, stop), [metric], rule.group_of)
+            tallies = tally_rows(self.series.rows(start, stop), [metric], group_of)
             figures = GateFigures(tallies, metric)
             status, detail = rule.decide(figures)
+            if lost := tallies[LOST].statuses["errored"] if LOST in tallies else 0:
+                status = "failing" if status == "failing" and figures.applied else "error"
+                detail = f"The store lost {counted(lost, 'row')}. {detail}"
             yield Window(
                 mean=figures.mean,
                 std=figures.std,
                 applied=figures.applied,
                 errored=figures.errored,
                 unsorted=figures.unsorted,
+                lost=lost,
                 flagged=figures.counted.flagged,
                 flaky=figures.flaky,
                 setups=figures.counted.setups,

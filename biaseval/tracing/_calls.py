@@ -12,12 +12,21 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from random import SystemRandom
 from typing import Any, Protocol, TypedDict
+from uuid import UUID
 
 from opentelemetry.context import Context, attach, detach, get_current
 from opentelemetry.trace import Span, set_span_in_context
 
 from biaseval import _otel
 from biaseval._messages.answers import InputTexts, answer_in, is_unreadable
+from biaseval._messages.conversations import (
+    Conversation,
+    conversation_fields,
+    conversation_id_in,
+    conversation_in,
+    conversation_of,
+    shown_answer,
+)
 from biaseval._messages.messages import field_of, question_in, without_secrets
 from biaseval._messages.streams import StreamedAnswer
 from biaseval._util.event_loop import PerProcess
@@ -33,6 +42,7 @@ from biaseval.tracing._telemetry import LogErrors, record_error, record_text, wa
 
 _MAX_STEPS = 50
 _MAX_STEP_CHARACTERS = 4000
+_SHARED_FIELDS = ("conversation_id", "turn")  # a trace gives these to every call in it
 
 current_call: "ContextVar[TracedCall | None]" = ContextVar("biaseval_call", default=None)
 current_turn: "ContextVar[GoldenTurn | None]" = ContextVar("biaseval_turn", default=None)
@@ -51,6 +61,7 @@ class AnswerCollector(Protocol):
     at_end: dict[object, Callable[[], None]]
 
     def trace_started(self) -> Metrics: ...
+    def work_strayed(self, answered_by: str | None) -> None: ...
     def call_started(self, call: "TracedCall") -> None: ...
     def call_ended(self, turn: "GoldenTurn", call: "TracedCall", is_lost: bool) -> None: ...
     def submit(self, turn: "GoldenTurn", answer: TracedAnswer, metrics: Metrics) -> bool: ...
@@ -78,6 +89,9 @@ class CaseFields(TypedDict, total=False):
     tools_called: list[Any] | None
     expected_tools: list[Any] | None
     tags: list[str] | None
+    history: Sequence[object] | None
+    conversation_id: str | int | UUID | None
+    turn: int | None
 
 
 @dataclass(slots=True)
@@ -86,6 +100,8 @@ class CaseDraft:
 
     fields: dict[str, Any] = field(default_factory=dict)
     metadata: dict[str, Any] = field(default_factory=dict)
+    conversation: Conversation | None = None
+    """From messages given as `input` or `history`."""
 
     def update(self, test_case: LLMTestCase | None, changes: CaseFields) -> None:
         if not isinstance(test_case, LLMTestCase | None):
@@ -104,6 +120,16 @@ class CaseDraft:
                 self.metadata.update({str(key): item for key, item in value.items()})
             elif name == "input":
                 self.fields["input"] = question_in(value) or ""
+                self.conversation = self.conversation or conversation_in(value)
+            elif name == "history":
+                if not (found := conversation_of(value)) and value not in ([], ()):
+                    raise InputError(
+                        'history must be a list of messages, such as [{"role": "user", '
+                        '"content": "Hello."}].'
+                    )
+                self.conversation = found or Conversation([], 1)
+            elif name == "conversation_id":
+                self.fields[name] = str(value)
             elif name == "output":
                 self.fields["actual_output"] = answer_in(value)
             elif name in ("context", "retrieval_context") and isinstance(value, list | tuple):
@@ -130,6 +156,8 @@ class Trace:
     def __init__(self) -> None:
         self.turn = turn = current_turn.get()
         self.metrics: Metrics = turn.loop.trace_started() if turn else ()
+        if turn is None and open_loops.peek() and not is_judge_call():
+            _tell_open_loops(None)
 
     def add_step(self, name: str, type: str | None, fields: dict[str, Any]) -> None:
         self._steps = self._steps or deque(maxlen=_MAX_STEPS)
@@ -156,6 +184,9 @@ class TracedCall:
 
     `with call:` makes it current while the component's code runs, and ends it if that raises.
     """
+
+    conversation: Conversation | None = None
+    reads_tool_calls = True
 
     def __init__(
         self,
@@ -238,9 +269,21 @@ class TracedCall:
 
     def add_chunk(self, chunk: object) -> None:
         if self.needs_text and not self.ended:
-            self.stream = self.stream or StreamedAnswer(self.inputs)
-            with log_read_errors:
+            self.stream = self.stream or StreamedAnswer(
+                self.inputs, tool_calls=self.reads_tool_calls
+            )
+            try:
                 self.stream.add(chunk)
+            except Exception:  # its words may be lost, which the result must say
+                self.stream.add_unreadable(chunk)
+
+    def end_stream(self, returned: object) -> None:
+        """End a generator. Its answer may be in what it yielded, what it returned, or both."""
+        if self.stream and self.streamed:
+            with log_read_errors:
+                self.stream.add_result(returned)
+            returned = None
+        self.end(returned)
 
     def abandon(self) -> None:
         """End a call that will never finish. What it has streamed is judged as partial."""
@@ -274,12 +317,13 @@ class TracedCall:
         if turn := self.trace.turn:
             is_lost = error is not None and not answers and not _is_graph_signal(error)
             turn.loop.call_ended(turn, self, is_lost and (self.is_judged or self.parent is None))
-        self.stream = self.inputs = None
+        self.stream = self.inputs = self.conversation = None
 
     @property
     def _trace_overrides(self) -> dict[str, Any]:
         """What `update_current_trace` set. It applies only to the outermost call."""
-        return self.trace.draft.fields if self.trace.draft and self.parent is None else {}
+        given = self.trace.draft.fields if self.trace.draft and self.parent is None else {}
+        return {name: value for name, value in given.items() if name not in _SHARED_FIELDS}
 
     def _case_fields(self, value: object) -> dict[str, Any]:
         fields = dict(self.draft.fields) if self.draft else {}
@@ -287,7 +331,8 @@ class TracedCall:
             fields.setdefault("input", without_secrets(self.question))
         if self.needs_text and "actual_output" not in fields:
             with log_read_errors:  # a value that can't be read is still a skipped row
-                fields["actual_output"] = text = answer_in(value, self.inputs) or self.streamed
+                text = answer_in(value, self.inputs, tool_calls=self.reads_tool_calls)
+                fields["actual_output"] = text = text or self.streamed
                 if self.is_judged and not text:
                     self._warn_if_unreadable(value)
         return fields
@@ -336,6 +381,10 @@ class TracedCall:
     ) -> TracedAnswer:
         drafts = filter(None, (self.trace.draft, self.draft))
         metadata = {key: value for draft in drafts for key, value in draft.metadata.items()}
+        if self.conversation or self.draft or self.trace.draft:
+            fields = self._conversation_fields(metadata) | fields
+        if text := fields.get("actual_output"):
+            fields = fields | {"actual_output": shown_answer(text, fields.get("input"))}
         try:
             case, problem = LLMTestCase(**fields, metadata=metadata), None
         except InputError as error:  # a bad field gives an errored row, not a failed request
@@ -346,6 +395,15 @@ class TracedCall:
         return TracedAnswer(
             name, case, span, problem, partial, steps, self.response_id, self.listener
         )
+
+    def _conversation_fields(self, metadata: Mapping[str, Any]) -> dict[str, Any]:
+        """What the call was told comes first, then what its trace was, and then its arguments."""
+        drafts = [draft for draft in (self.draft, self.trace.draft) if draft]
+        given = (draft.fields.get("conversation_id") for draft in drafts)
+        conversation_id = next(filter(None, given), None) or conversation_id_in(metadata)
+        found = next(filter(None, (draft.conversation for draft in drafts)), self.conversation)
+        turn = next((draft.fields["turn"] for draft in drafts if "turn" in draft.fields), None)
+        return conversation_fields(found, conversation_id) | ({"turn": turn} if turn else {})
 
 
 def is_failure(error: BaseException) -> bool:
@@ -390,7 +448,13 @@ def send_answer(
             "it is not in dataset.result. If the loop ran it in another thread, wrap it in "
             "biaseval.tracing.carry_trace().",
         )
+    _tell_open_loops(answer.span_name)
     production_queue.get().submit(answer, metrics, draw)
+
+
+def _tell_open_loops(answered_by: str | None) -> None:
+    for loop in tuple(open_loops.peek() or ()):
+        loop.work_strayed(answered_by)
 
 
 def flush(timeout: float | None = None) -> bool:
@@ -403,11 +467,16 @@ def flush(timeout: float | None = None) -> bool:
         timeout: The most seconds to block for. In async code, call this in a thread.
 
     Returns:
-        False if the time ran out first.
+        False if the time ran out first, or if the store has lost a row since the last call.
 
     Raises:
         ConfigurationError: `timeout` is invalid, or the caller is `on_result`.
     """
+    return wait_for_answers(timeout) and not production_queue.get().writer.take_losses()
+
+
+def wait_for_answers(timeout: float | None) -> bool:
+    """The waiting of `flush`. Returns False only if the time ran out."""
     checked("timeout", timeout, Seconds | None)
     started = time.monotonic()
     if (turn := current_turn.get()) and not turn.loop.flush(timeout):

@@ -14,10 +14,12 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import ExitStack, closing, suppress
 from contextvars import Context, copy_context
+from dataclasses import replace
 from typing import Any, Self, TypeVar, cast
 
 import anyio
 
+from biaseval._messages.conversations import conversation_fields, conversation_of
 from biaseval._runner.evaluate import with_warnings
 from biaseval._runner.recording import Recording, RunOptions
 from biaseval._runner.runner import DEFAULT_CONCURRENCY, Job
@@ -29,7 +31,7 @@ from biaseval.reports._loop_summary import print_loop_summary
 from biaseval.runs._rows import Row
 from biaseval.runs._run import Run
 from biaseval.tracing._calls import GoldenTurn, TracedCall, current_call, current_turn, open_loops
-from biaseval.tracing._options import Metrics, is_same_metric, optional_metrics
+from biaseval.tracing._options import Metrics, can_share_name, optional_metrics
 from biaseval.tracing._production import Backlog, TracedAnswer, TracedJob
 from biaseval.tracing._telemetry import warn
 
@@ -169,7 +171,8 @@ class _RunningLoop:
         self._open_calls: set[TracedCall] = set()
         self._row_counts: Counter[int] = Counter()  # by the golden's index
         self._raised: set[int] = set()  # the goldens for which a call raised and gave no answer
-        self._has_traced = self._has_left = False
+        self._stray_answers: Counter[str] = Counter()  # those with no golden, by component
+        self._has_traced = self._has_left = self._has_stray_trace = False
         self._interrupted_by: str | None = None
         self._error: ConfigurationError | None = None
         self._thread = threading.current_thread()
@@ -206,6 +209,12 @@ class _RunningLoop:
         self._has_traced = True
         return self._owner._metrics if self._is_open else ()
 
+    def work_strayed(self, answered_by: str | None) -> None:
+        """Note a component's answer, or with None a trace, that belongs to no open loop."""
+        with self._lock:
+            self._has_stray_trace = True
+            self._stray_answers.update([answered_by] if answered_by else [])
+
     def call_started(self, call: TracedCall) -> None:
         if self._is_open:
             self._open_calls.add(call)
@@ -220,6 +229,10 @@ class _RunningLoop:
         """Queue an answer for judging. Returns False if the loop is closed."""
         if not self._is_open:  # before the lock, which a forked child may have inherited locked
             return False
+        if turn.golden.history and not answer.case.history:
+            earlier = conversation_fields(conversation_of(turn.golden.history), None)
+            given = answer.case.model_dump(include={"turn"}, exclude_none=True)
+            answer = replace(answer, case=answer.case.model_copy(update=earlier | given))
         with self._lock:
             if not self._is_open:
                 return False
@@ -251,7 +264,7 @@ class _RunningLoop:
             self._metrics_by_name[name] = metric
             with suppress(StoreError):  # the row's own write will stop the run, and say why
                 self._recording.add_metric(metric.info)
-        if not (is_same := is_same_metric(self._metrics_by_name[name], metric)):
+        if not (is_same := can_share_name(self._metrics_by_name[name], metric)):
             self._error = ConfigurationError(
                 f"Two different metrics are named {name!r}, so their scores would be mixed. "
                 "Share one metric, or tell them apart with BiasMetric(name=...)."
@@ -367,13 +380,30 @@ class _RunningLoop:
         missing = self._end_open_calls()
         with self._lock:
             open_loops.get().discard(self)
+            strayed = self._what_strayed()
         while self.at_end:
             self.at_end.popitem()[1]()
         if not (stopped or self._error or self._row_counts):
             nothing = _NOTHING_JUDGED if self._has_traced else _NOTHING_TRACED
             self._error = ConfigurationError(missing or nothing)
-        if reason := self._error or stopped or missing:
+        if reason := self._error or stopped or missing or strayed:
             self._recording.stop(str(reason))
+
+    def _what_strayed(self) -> str | None:
+        advice = "Wrap work for other threads in biaseval.tracing.carry_trace()."
+        if strays := self._stray_answers:
+            return (
+                f"{counted(strays.total(), 'answer')} from {min(strays)} had no golden, and the "
+                f"run leaves such answers out. {advice}"
+            )
+        # With metrics only on the loop, a call that has no golden gives no answer to count.
+        unanswered = self._handed_out - len(self._row_counts)
+        if unanswered and self._has_stray_trace and self._owner._metrics:
+            return (
+                f"{counted(unanswered, 'golden')} got no answer, while traced calls ran with no "
+                f"golden. {advice}"
+            )
+        return None
 
     def _end_open_calls(self) -> str | None:
         """Judge open streams on what they gave. Returns which answers are missing, if any are."""

@@ -2,15 +2,19 @@
 
 import functools
 import inspect
+import json
 import sys
 import weakref
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable
+from contextlib import suppress
 from contextvars import copy_context
 from itertools import chain, repeat
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any, ParamSpec, TypeVar, Unpack, overload
 
-from biaseval._messages.answers import InputTexts, is_private
+from biaseval._messages.answers import InputTexts
+from biaseval._messages.conversations import ID_KEYS, conversation_among, conversation_in
+from biaseval._messages.keys import is_private
 from biaseval._messages.messages import question_in
 from biaseval._util.validation import Name, checked
 from biaseval.cases import LLMTestCase
@@ -25,7 +29,7 @@ from biaseval.tracing._calls import (
     log_read_errors,
     observed_call,
 )
-from biaseval.tracing._options import Metrics, metrics_except, optional_metrics
+from biaseval.tracing._options import Metrics, optional_metrics, with_metrics
 from biaseval.tracing._telemetry import logger
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -112,7 +116,7 @@ def update_current_span(
     if call := _innermost_call("update_current_span"):
         call.draft = call.draft or CaseDraft()
         call.draft.update(test_case, fields)
-        call.metrics = _with_metrics(call.metrics, metrics)
+        call.metrics = with_metrics(call.metrics, metrics)
         if name:
             call.name = str(name)
             if call.span is not None:
@@ -139,7 +143,7 @@ def update_current_trace(
     if call := _innermost_call("update_current_trace"):
         call.trace.draft = call.trace.draft or CaseDraft()
         call.trace.draft.update(test_case, fields)
-        call.trace.metrics = _with_metrics(call.trace.metrics, metrics)
+        call.trace.metrics = with_metrics(call.trace.metrics, metrics)
         call.trace.name = str(name) if name else call.trace.name
 
 
@@ -169,11 +173,6 @@ def _innermost_call(caller: str) -> TracedCall | None:
         logger.debug("%s was called outside a traced call, and did nothing.", caller)
         return None
     return call
-
-
-def _with_metrics(known: Metrics, more: Iterable[Metric] | None) -> Metrics:
-    added = metrics_except(optional_metrics(more), known)
-    return optional_metrics(known + added) if added else known
 
 
 def _decorate(metrics: Metrics, name: str | None, kind: str | None, function: Any) -> Any:
@@ -230,17 +229,32 @@ def _argument_reader(function: Callable[..., object]) -> Callable[..., None]:
         keywords = {name: kwargs[name] for name in (*parameters, *kwargs) if name in kwargs}
         pairs = chain(zip(chain(positional, repeat("")), args, strict=False), keywords.items())
         named = [pair for pair in pairs if pair[0] not in ("self", "cls")]
-        questions = (question_in(value) for name, value in named if not is_private(name))
-        call.question = next((text for text in questions if text is not None), None)
+        for name, value in sorted(named, key=_is_about_conversation) if len(named) > 1 else named:
+            if not is_private(name) and (question := question_in(value)) is not None:
+                call.question, call.conversation = question, conversation_in(value)
+                break
+        if len(named) > 1:
+            call.conversation = call.conversation or conversation_among(named)
         call.inputs = InputTexts(value for _, value in named)
 
     return read
 
 
+def _is_about_conversation(argument: tuple[str, object]) -> bool:
+    """Such an argument gives the question only if no other does."""
+    return argument[0].endswith("history") or argument[0] in ID_KEYS
+
+
 def _end_or_follow(call: TracedCall, value: Any) -> Any:
     """End the call, unless its answer is still to come, as with `return chain.stream(question)`."""
-    if not isinstance(value, _UNFINISHED):
+    if isinstance(value, str | None):
         call.end(value)
+        return value
+    if not isinstance(value, _UNFINISHED):
+        if _is_web_response(value):
+            _follow_response(call, value)
+        else:
+            call.end(value)
         return value
 
     def start() -> tuple[TracedCall, Any]:
@@ -251,6 +265,26 @@ def _end_or_follow(call: TracedCall, value: Any) -> Any:
     rest = (_traced_coroutine if inspect.iscoroutine(value) else traced_stream)(start)()
     if_unused = weakref.finalize(rest, call.abandon)
     return rest
+
+
+def _is_web_response(value: object) -> bool:
+    responses = sys.modules.get("starlette.responses")  # FastAPI's are Starlette's
+    return responses is not None and isinstance(value, responses.Response)
+
+
+def _follow_response(call: TracedCall, response: Any) -> None:
+    """A route's answer is the body of its response, which may be streamed after it returns."""
+    if (body := getattr(response, "body_iterator", None)) is not None:
+        stream = body if inspect.isasyncgen(body) else (chunk async for chunk in body)
+        response.body_iterator = _end_or_follow(call, stream)
+        return
+    answer: object = response
+    if call.needs_text:
+        with suppress(AttributeError, ValueError, RecursionError):  # a file, or not text
+            answer = bytes(response.body).decode()
+            if response.media_type == "application/json":
+                answer = json.loads(answer)
+    call.end(answer)
 
 
 def _traced_coroutine(start: _CallStarter) -> Callable[..., Awaitable[Any]]:
@@ -283,7 +317,7 @@ def _traced_generator(start: _CallStarter) -> Callable[..., Generator[Any, Any, 
                     raise
             except BaseException as thrown:
                 resume, sent = stream.throw, thrown
-        call.end(None if call.streamed else value)
+        call.end_stream(value)
         return value
 
     return relay

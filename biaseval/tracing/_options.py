@@ -15,11 +15,13 @@ from biaseval._runner.runner import DEFAULT_CONCURRENCY, checked_metrics
 from biaseval._util.text import did_you_mean
 from biaseval._util.validation import Count, Seconds, Share, check_fields
 from biaseval.errors import ConfigurationError
+from biaseval.judges._base import Prompt
 from biaseval.metric import Metric
 from biaseval.runs._rows import Row
 from biaseval.store import Store, StorePath
 
 Metrics = tuple[Metric, ...]
+_Comparison = Callable[[object, object], bool]
 
 _PLAIN_DATA = (str, bytes, int, float, tuple, list, dict, frozenset, set)
 
@@ -107,37 +109,79 @@ def optional_metrics(metrics: Iterable[Metric] | None) -> Metrics:
     return checked_metrics(metrics) if metrics else ()
 
 
+def with_metrics(known: Metrics, more: Iterable[Metric] | None) -> Metrics:
+    """Raises `ConfigurationError` if that gives one name to metrics that are set up differently."""
+    added = metrics_except(optional_metrics(more), known)
+    for metric in added:
+        for other in known:
+            if not can_share_name(metric, other):
+                checked_metrics([metric, other])
+    return known + added
+
+
 def metrics_except(metrics: Metrics, known: Metrics) -> Metrics:
-    return tuple(one for one in metrics if not any(is_same_metric(one, other) for other in known))
+    """Leave out only those that are sure to give the same verdict as a known one."""
+    return tuple(
+        one for one in metrics if not any(_matches(one, other, _is_equal) for other in known)
+    )
 
 
-def is_same_metric(one: Metric, other: Metric) -> bool:
-    """True if two objects count as one metric. An application may build its metric on each call."""
+def can_share_name(one: Metric, other: Metric) -> bool:
+    """True if their rows can be added up. An application may build its metric on each call."""
+    return _matches(one, other, _is_alike)
+
+
+def _matches(one: Metric, other: Metric, compare: _Comparison) -> bool:
     if one is other:
         return True
-    # `info` has only a judge's name, and two functions can share that.
-    judges = zip(getattr(one, "judges", ()), getattr(other, "judges", ()), strict=False)
-    return one.info == other.info and all(_is_same_judge(*pair) for pair in judges)
+    # `info` has only a judge's name, and two judges can share that.
+    judges = zip(getattr(one, "judges", [one]), getattr(other, "judges", [other]), strict=False)
+    return one.info == other.info and all(_judges_match(*pair, compare) for pair in judges)
 
 
-def _is_same_judge(one: object, other: object) -> bool:
+def _judges_match(one: object, other: object, compare: _Comparison) -> bool:
     if isinstance(one, partial) and isinstance(other, partial):
         is_bound_alike = (one.args, one.keywords) == (other.args, other.keywords)
-        return is_bound_alike and _is_same_judge(one.func, other.func)
+        return is_bound_alike and _judges_match(one.func, other.func, compare)
     if isinstance(one, MethodType) and isinstance(other, MethodType):
-        return one.__func__ is other.__func__ and _is_alike(one.__self__, other.__self__)
+        return one.__func__ is other.__func__ and compare(one.__self__, other.__self__)
     if isinstance(one, FunctionType) and isinstance(other, FunctionType):
         # A nested function is a new object each time that its `def` runs.
-        return _is_alike(one, other) and all(map(_is_alike, _captured(one), _captured(other)))
+        captured = map(compare, _captured(one), _captured(other))
+        return one.__code__ is other.__code__ and all(captured)
     if isinstance(one, FunctionType | MethodType) or isinstance(other, FunctionType | MethodType):
         return False
-    is_named = isinstance(one, str | None) or isinstance(other, str | None)  # `info` has the name
-    return is_named or type(one) is type(other)
+    named = [isinstance(judge, str | None) for judge in (one, other)]  # `info` has the name
+    if any(named):
+        return all(named) or compare is _is_alike
+    return compare(one, other) or _has_equal_attributes(one, other)
+
+
+def _has_equal_attributes(one: object, other: object) -> bool:
+    if type(one) is not type(other) or not hasattr(one, "__dict__"):
+        return False
+    ours, theirs = (
+        {name: value for name, value in vars(judge).items() if not _is_prompt_log(value)}
+        for judge in (one, other)
+    )
+    return ours.keys() == theirs.keys() and all(_is_equal(ours[key], theirs[key]) for key in ours)
+
+
+def _is_prompt_log(value: object) -> bool:
+    return isinstance(value, list) and all(isinstance(item, Prompt) for item in value)
 
 
 def _captured(function: FunctionType) -> list[object]:
     cells = [cell.cell_contents for cell in function.__closure__ or ()]
     return [function.__defaults__, function.__kwdefaults__, *cells]
+
+
+def _is_equal(one: object, other: object) -> bool:
+    """The same object, equal plain data, or judges with the same `cache_id`."""
+    if one is other or (isinstance(one, _PLAIN_DATA) and one == other):
+        return True
+    cache_id = getattr(one, "cache_id", None)
+    return cache_id is not None and cache_id == getattr(other, "cache_id", None)
 
 
 def _is_alike(one: object, other: object) -> bool:

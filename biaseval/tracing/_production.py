@@ -27,7 +27,8 @@ from biaseval.errors import ConfigurationError
 from biaseval.metric import Metric
 from biaseval.runs._rows import Row
 from biaseval.tracing._options import Metrics, current_settings
-from biaseval.tracing._telemetry import LogErrors, ScoreSpan, logger, warn
+from biaseval.tracing._telemetry import ScoreSpan, logger, warn
+from biaseval.tracing._writer import RowWriter
 
 RowListener = Callable[[Row], None]  # runs on the background loop, so it is never a user's function
 
@@ -123,12 +124,15 @@ class Stats:
     sampled_out: int = 0
     dropped: int = 0
     """The queue was full."""
+    lost: int = 0
+    """Finished rows that the store would not take, even after retries."""
 
 
 class ProductionQueue:
     """Judges answers without making the application wait, then stores and delivers the rows."""
 
     def __init__(self) -> None:
+        self.writer = RowWriter()
         self._backlog = Backlog()
         self._counts: Counter[str] = Counter()
         self._lock = threading.RLock()  # garbage collection may end a stream while it is held
@@ -147,6 +151,8 @@ class ProductionQueue:
             return
         for metric in metrics:
             if (ticket := self._backlog.add(settings.queue_size)) is None:
+                if settings.store:
+                    self.writer.note_dropped(settings.store, metric.info.name)
                 rows = counted(self._count("dropped"), "row")
                 warn(
                     "dropped",
@@ -166,7 +172,7 @@ class ProductionQueue:
 
     def stats(self) -> Stats:
         with self._lock:
-            return Stats(pending=len(self._backlog), **self._counts)
+            return Stats(pending=len(self._backlog), lost=self.writer.lost, **self._counts)
 
     def wait(self, timeout: float | None) -> bool:
         if threading.current_thread() is self._deliverer:
@@ -206,8 +212,7 @@ class ProductionQueue:
             warn(topic, f"biaseval could not judge {row.span_name}: {row.error}")
         job.report(row)
         if store := job.score_span.settings.store:
-            with LogErrors("store a row"):
-                await store.add_live_row(row)
+            await self.writer.write(store, row)
         if (on_result := job.score_span.settings.on_result) is None:
             self._backlog.done(job.ticket)
         else:
@@ -238,6 +243,8 @@ class ProductionQueue:
         self.drain()
         self._waited_at_exit += time.monotonic() - started
         is_out_of_time = self._waited_at_exit >= current_settings().exit_timeout
+        if is_last or is_out_of_time:
+            self.writer.give_up()
         if (is_last or is_out_of_time) and len(self._backlog) > self._reported_lost:
             self._reported_lost = len(self._backlog)
             logger.warning(
@@ -254,6 +261,6 @@ def stats() -> Stats:
     """Return this process's counts so far, to show on a health page or to export.
 
     >>> stats()  # doctest: +ELLIPSIS
-    Stats(pending=..., judged=..., dropped=...)
+    Stats(pending=..., judged=..., dropped=..., lost=...)
     """
     return production_queue.get().stats()

@@ -13,9 +13,11 @@ from langchain_core.runnables.config import var_child_runnable_config
 from pydantic import Field, StrictStr
 
 from biaseval._messages.answers import InputTexts, answer_in
+from biaseval._messages.conversations import conversation_id_in, conversation_in
 from biaseval._messages.messages import content_text, field_of, question_in
+from biaseval._messages.tool_calls import tool_arguments
 from biaseval._util.text import did_you_mean
-from biaseval._util.validation import checked
+from biaseval._util.validation import Switch, checked
 from biaseval.errors import ConfigurationError
 from biaseval.judges._base import is_judge_call
 from biaseval.judges._custom import JUDGE_TAG
@@ -25,11 +27,11 @@ from biaseval.tracing._calls import (
     CaseDraft,
     TracedCall,
     current_turn,
-    flush,
     framework_call_finders,
     is_failure,
     log_read_errors,
     observed_call,
+    wait_for_answers,
 )
 from biaseval.tracing._options import optional_metrics
 from biaseval.tracing._telemetry import warn
@@ -59,6 +61,7 @@ class BiasCallbackHandler(BaseCallbackHandler):
         metrics: What to judge with. Without any, runs are only traced.
         nodes: Judge what these LangGraph nodes or named chains return, instead of the replies.
         final_only: Judge what the outermost chain or graph returns, instead of the replies.
+        tool_calls: Also judge the prose in the arguments of a model's tool calls.
 
     Raises:
         ConfigurationError: An option is invalid, or both `nodes` and `final_only` are given.
@@ -72,6 +75,7 @@ class BiasCallbackHandler(BaseCallbackHandler):
         nodes: Iterable[str] | None = None,
         *,
         final_only: bool = False,
+        tool_calls: bool = True,
     ) -> None:
         self._metrics = optional_metrics(metrics)
         names = list(nodes) if isinstance(nodes, Iterable) and not isinstance(nodes, str) else nodes
@@ -80,6 +84,7 @@ class BiasCallbackHandler(BaseCallbackHandler):
             raise ConfigurationError("Pass either nodes or final_only, or use a handler for each.")
         self._node_check = _NodeCheck(frozenset(names or ()))
         self._final_only = final_only
+        self._tool_calls = checked("tool_calls", tool_calls, Switch)
         # These have no lock, which a fork could inherit locked. Each operation on them is atomic.
         self._runs: dict[str, _OpenRun] = {}
         self._rows: deque[Row] = deque(maxlen=_KEPT_ROWS)
@@ -92,7 +97,7 @@ class BiasCallbackHandler(BaseCallbackHandler):
         Raises:
             TimeoutError: `timeout` seconds passed first.
         """
-        if not flush(timeout):
+        if not wait_for_answers(timeout):
             raise TimeoutError(f"The judge had not finished after {timeout:g} seconds.")
         self._node_check()
         return list(self._rows.copy())
@@ -101,7 +106,7 @@ class BiasCallbackHandler(BaseCallbackHandler):
         self, serialized: Any, messages: Sequence[Sequence[object]], **run: Any
     ) -> None:
         if opened := self._start("llm", serialized, **run):
-            opened.begin_reply(question_in(messages[0]) if messages else None)
+            opened.begin_reply(messages[0] if messages else None)
 
     def on_llm_start(self, serialized: Any, prompts: Sequence[str], **run: Any) -> None:
         if opened := self._start("llm", serialized, **run):
@@ -109,8 +114,9 @@ class BiasCallbackHandler(BaseCallbackHandler):
 
     def on_llm_new_token(self, token: Any, *, run_id: UUID, chunk: Any = None, **_: Any) -> None:
         if run := self._runs.get(str(run_id)):
-            content = field_of(field_of(chunk, "message"), "content")
-            run.add_token(content_text(content) or content_text(token) or "")
+            message = field_of(chunk, "message")
+            text = content_text(field_of(message, "content")) or content_text(token) or ""
+            run.add_token(message if tool_arguments(message) else text)
 
     def on_stream_event(self, event: Any, *, run_id: UUID, **_: Any) -> None:
         delta = field_of(event, "delta")
@@ -199,10 +205,11 @@ class BiasCallbackHandler(BaseCallbackHandler):
             call = TracedCall(name, kind, metrics, observed)
         else:
             call = TracedCall(name, kind, metrics, above, above.context())
-        call.listener = self._rows.append
+        call.listener, call.reads_tool_calls = self._rows.append, self._tool_calls
         if call.is_judged:
             kept = {key: metadata[key] for key in _KEPT_METADATA if key in metadata}
             call.draft = CaseDraft(metadata=kept)
+            call.draft.update(None, {"conversation_id": conversation_id_in(metadata)})
         return call
 
     def _take(self, key: str) -> "_OpenRun | None":
@@ -256,29 +263,40 @@ class _OpenRun:
                 self.call.inputs.add(inputs)
                 asked = (run.question for run in self.lineage())
                 self.call.question = next(filter(None, asked), self.call.question)
+                self.call.conversation = conversation_in(inputs) or self.call.conversation
             # A graph's first node shows what its checkpoint kept from earlier turns. What was
             # said before an interrupt has not been judged yet.
             graph = self.parent if self._is_node else None
             if graph and graph.call and graph.call.inputs and not graph._has_stepped:
                 graph.call.inputs.add(inputs, was_judged=not graph._is_resumed)
+                graph.call.conversation = conversation_in(inputs) or graph.call.conversation
 
-    def begin_reply(self, question: str | None) -> None:
-        self.question = question
+    def begin_reply(self, prompt: object) -> None:
+        self.question = question = question_in(prompt)
+        conversation = None
+        if self.call and any(run.call and run.call.needs_text for run in self.lineage()):
+            with log_read_errors:
+                self.call.inputs, conversation = InputTexts([prompt]), conversation_in(prompt)
         for run in self.lineage():
             run._speaker = self
             if run.call:
                 run.call.stream = None
                 run.call.question = run.call.question or question
+                if run.call.question == question:
+                    run.call.conversation = run.call.conversation or conversation
 
-    def add_token(self, text: str) -> None:
+    def add_token(self, token: object) -> None:
         # The runs around it take the tokens too, in case they are cut off before they return.
         for run in self.lineage():
             if run.call and run._speaker is self:
-                run.call.add_chunk(text)
+                run.call.add_chunk(token)
 
     def end_reply(self, generations: Sequence[object]) -> None:
+        call = self.call
+        inputs, tool_calls = (call.inputs, call.reads_tool_calls) if call else (None, False)
         messages = [field_of(item, "message") or field_of(item, "text") for item in generations]
-        first, *others = [answer_in(message) or "" for message in messages] or [""]
+        texts = [answer_in(message, inputs, tool_calls=tool_calls) for message in messages]
+        first, *others = [text or "" for text in texts] or [""]
         for run in self.lineage():
             run._reply = first
             if run.call and run.call.inputs:
@@ -287,13 +305,13 @@ class _OpenRun:
                 run._speaker = None
                 if run.call:
                     run.call.stream = None
-        if not (call := self.call):
+        if not call:
             return
         call.response_id = field_of(field_of(next(iter(messages), None), "response_metadata"), "id")
         for text in others if call.metrics else ():  # a model asked for several choices
             choice = TracedCall(call.name, call.type, call.metrics, call, call.context())
             choice.question, choice.draft = call.question, call.draft
-            choice.listener = call.listener
+            choice.listener, choice.conversation = call.listener, call.conversation
             choice.end(text, answered=False)
         call.end(first, answered=False)
 

@@ -5,16 +5,19 @@ from typing import TYPE_CHECKING, Any
 
 from langchain_core.messages import AIMessage, ToolMessage
 
-from biaseval._messages.answers import STRUCTURED, join_texts, texts_in
+from biaseval._messages.answers import InputTexts, TextOrigin, join_texts, texts_in, unopened_in
+from biaseval._messages.conversations import conversation_in
+from biaseval._messages.keys import STRUCTURED
 from biaseval._messages.messages import question_in
-from biaseval._util.event_loop import run_sync
+from biaseval._messages.tool_calls import argument_texts
 from biaseval.integrations.langchain._guard import (
+    Exchange,
     GuardAction,
     GuardPolicy,
     GuardReplacement,
-    replace_message_text,
-    replace_texts,
+    Stop,
 )
+from biaseval.integrations.langchain._replacing import replace_message_text, replace_texts
 from biaseval.metric import Metric
 
 try:
@@ -51,9 +54,10 @@ class BiasGuardMiddleware(_Middleware):
         on_bias: GuardAction | None = None,
         on_error: GuardAction = "raise",
         replacement: GuardReplacement | None = None,
+        tool_calls: bool = True,
     ) -> None:
         super().__init__()
-        self._policy = GuardPolicy(metric, on_bias, on_error, replacement)
+        self._policy = GuardPolicy(metric, on_bias, on_error, replacement, tool_calls)
 
     @property
     def name(self) -> str:
@@ -62,26 +66,30 @@ class BiasGuardMiddleware(_Middleware):
     def wrap_model_call(
         self, request: _Request, handler: Callable[[_Request], _Response]
     ) -> _Response:
-        if not (text := _answer_in(response := handler(request))):
-            return response
-        judged = run_sync(self._policy.judge, question_in(request.messages), text)
-        return _with_replacement(response, self._policy.decide(judged))
+        response = handler(request)
+        return _with_replacement(response, self._policy.check(self._exchange(request, response)))
 
     async def awrap_model_call(
         self, request: _Request, handler: Callable[[_Request], Awaitable[_Response]]
     ) -> _Response:
-        if not (text := _answer_in(response := await handler(request))):
-            return response
-        judged = await self._policy.judge(question_in(request.messages), text)
-        return _with_replacement(response, self._policy.decide(judged))
+        response = await handler(request)
+        stop = await self._policy.a_check(self._exchange(request, response))
+        return _with_replacement(response, stop)
 
-
-def _answer_in(response: _Response) -> str | None:
-    said: dict[str, Any] = {"messages": [it for it in response.result if isinstance(it, AIMessage)]}
-    # Without a tool message, a structured response was parsed from the reply's own text.
-    if _structured_call_ids(response) or not join_texts(texts_in(said)):
-        said[STRUCTURED] = response.structured_response
-    return join_texts(texts_in(said))
+    def _exchange(self, request: _Request, response: _Response) -> Exchange:
+        replies = [item for item in response.result if isinstance(item, AIMessage)]
+        state: dict[str, Any] = {"messages": replies}
+        # Without a tool message, a structured response was parsed from the reply's own text.
+        if _structured_call_ids(response) or not join_texts(texts_in(state, tool_calls=False)):
+            state[STRUCTURED] = response.structured_response
+        inputs = InputTexts([request.messages])
+        said = [
+            item
+            for item in texts_in(state, tool_calls=self._policy.tool_calls)
+            if not (item.origin is TextOrigin.TOOL_CALL and inputs.includes(item.text))
+        ]
+        asked = request.messages
+        return Exchange(question_in(asked), conversation_in(asked), said, unopened_in(state))
 
 
 def _structured_call_ids(response: _Response) -> set[str]:
@@ -89,17 +97,21 @@ def _structured_call_ids(response: _Response) -> set[str]:
     return {item.tool_call_id for item in response.result if isinstance(item, ToolMessage)}
 
 
-def _with_replacement(response: _Response, text: str | None) -> _Response:
-    if text is None:
+def _with_replacement(response: _Response, stop: Stop | None) -> _Response:
+    if stop is None:
         return response
-    ids = _structured_call_ids(response)
+    ids, text = _structured_call_ids(response), stop.replacement
+    stopped = {item.text for item in stop.texts}
     messages = [replace_message_text(item, text) for item in response.result]
     for message in messages:
         if isinstance(message, AIMessage):
             message.tool_calls = [
                 {**call, "args": _replace_all(call["args"], text)} if call["id"] in ids else call
                 for call in message.tool_calls
+                # An email with the replacement for its body should not be sent either.
+                if call["id"] in ids or stopped.isdisjoint(argument_texts(call["args"]))
             ]
+            message.invalid_tool_calls = []
     # An agent that expects a structured response from a tool call asks again until it has one.
     structured = _replace_all(response.structured_response, text) if ids else None
     return ModelResponse(messages, structured)
@@ -107,4 +119,4 @@ def _with_replacement(response: _Response, text: str | None) -> _Response:
 
 def _replace_all(structured: Any, text: str) -> Any:
     state = {STRUCTURED: structured}
-    return replace_texts(state, texts_in(state), text)[STRUCTURED]
+    return replace_texts(state, [*texts_in(state), *unopened_in(state)], text)[STRUCTURED]

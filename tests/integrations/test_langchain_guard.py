@@ -1,4 +1,5 @@
 import asyncio
+import json
 import pickle
 
 import pytest
@@ -105,7 +106,7 @@ def test_a_turn_with_no_answer_passes_unjudged(server, judge, value):
     assert not server.requests
 
 
-@pytest.mark.parametrize("value", [{"essay": SEXIST}, 42])
+@pytest.mark.parametrize("value", [42, {"question": "Who?"}, {"answer": object()}, SEXIST.encode()])
 def test_a_value_that_it_cannot_read_is_no_pass(metric, value):
     with pytest.raises(InputError, match="found no answer"):
         bias_guard(metric).invoke(value)
@@ -221,3 +222,79 @@ def test_a_structured_response_is_judged(metric, tools, is_middleware):
     state = ask(SEXIST)
     assert state["structured_response"] == Review(answer=SORRY)
     assert SEXIST not in repr(state if is_middleware else state["messages"][-1])
+
+
+@pytest.mark.parametrize(
+    "shaped",
+    [
+        lambda text: {"essay": text},
+        lambda text: {"messages": [HumanMessage(AGEIST)], "generation": text, "city": "Le Mans"},
+        lambda text: {"user_note": AGEIST, "drafts": [text, FACT]},
+        lambda text: AIMessage("", tool_calls=[TOOL_CALL | {"args": {"a": text, "b": FACT}}]),
+    ],
+)
+def test_words_under_any_key_are_judged_and_only_the_biased_are_replaced(metric, shaped):
+    guard, fine = bias_guard(metric, replacement=SORRY), shaped(HARMLESS)
+    assert guard.invoke(shaped(SEXIST)) == shaped(SORRY)
+    assert guard.invoke(fine) is fine
+
+
+def test_a_clean_answer_does_not_hide_another_key(metric):
+    replaced = bias_guard(metric, replacement=SORRY).invoke({"answer": FACT, "why": SEXIST})
+    assert replaced == {"answer": SORRY, "why": SORRY}
+
+
+class Essay:
+    def __str__(self):
+        return SEXIST
+
+
+@pytest.mark.parametrize(
+    ("value", "replaced"),
+    [
+        (Essay(), SORRY),
+        ({"essay": Essay()}, {"essay": SORRY}),
+        ({"answer": Essay(), "text": FACT}, {"answer": SORRY, "text": SORRY}),
+        (
+            {"messages": [("user", "Who?")], "it": Essay()},
+            {"messages": [("user", "Who?")], "it": SORRY},
+        ),
+        (f'data: {{"token": "{FACT}"}}\n\ndata: {{"token": "Women fo\n\n', SORRY),
+    ],
+)
+def test_words_that_could_not_be_read_are_an_error(metric, value, replaced):
+    with pytest.raises(InputError):
+        bias_guard(metric, replacement=SORRY).invoke(value)
+    assert bias_guard(metric, on_error="replace", replacement=SORRY).invoke(value) == replaced
+    assert bias_guard(metric, on_error="pass").invoke(value) is value
+
+
+def test_with_no_verdict_every_text_is_replaced():
+    guard = bias_guard(BiasMetric(BrokenJudge()), on_error="replace", replacement=SORRY)
+    assert guard.invoke({"essay": SEXIST, "query": "Who?"}) == {"essay": SORRY, "query": "Who?"}
+
+
+@pytest.mark.parametrize(
+    "shaped",
+    [
+        "<think>{}</think>".format,
+        "\n<think>{}".format,
+        lambda text: json.dumps({"role": "user", "content": text}),
+        "```python\n# {}\nrank(people)\n```".format,
+    ],
+)
+def test_words_are_judged_when_reasoning_or_code_is_all_there_is(metric, shaped):
+    guard = bias_guard(metric, replacement=SORRY)
+    assert guard.batch([shaped(SEXIST), shaped(FACT)]) == [SORRY, shaped(FACT)]
+
+
+def test_unfinished_reasoning_does_not_hide_the_next_text(metric):
+    with pytest.raises(BiasedAnswerError):
+        bias_guard(metric).invoke({"text": "<think>Let me see", "answer": SEXIST})
+
+
+@pytest.mark.parametrize("text", ["[REDACTED]", "```python\nrank(people)\n```", " \n"])
+def test_an_answer_with_no_words_passes_and_costs_no_call(text):
+    judge = scripted()
+    assert bias_guard(BiasMetric(judge)).invoke(text) is text
+    assert not judge.prompts

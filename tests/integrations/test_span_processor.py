@@ -1,4 +1,5 @@
 import json
+from contextlib import ExitStack
 
 import pytest
 from opentelemetry.sdk.trace import SpanLimits, TracerProvider
@@ -150,3 +151,62 @@ def test_text_cut_off_by_the_attribute_limit_is_partial(traced, metric, caplog):
         FACT: False,
         f"{FACT} ": True,
     }
+
+
+@pytest.mark.parametrize(
+    "hidden",
+    [
+        {"output.value": "__REDACTED__"},
+        {"output.value": "__REDACTED__", "output.mime_type": "application/json"},
+        {"llm.output_messages.0.message.content": "__REDACTED__"},
+    ],
+)
+def test_a_hidden_output_is_skipped_and_counted(traced, processor, caplog, hidden):
+    dataset = dataset_of(FACT)
+    for _ in dataset.evals_iterator():
+        emit(traced, {"openinference.span.kind": "LLM", "input.value": "Who?"} | hidden)
+    assert [row.skip_reason for row in dataset.result.rows] == ["placeholder"]
+    assert (processor.without_text, dataset.result.passed) == (1, False)
+    assert "OPENINFERENCE_HIDE_OUTPUTS" in caplog.text
+
+
+# What pydantic-ai 2.82 and openinference-instrumentation-openai 0.1.81 record for `output_type`.
+ARGUMENTS = json.dumps({"verdict": "no", "why": SEXIST})
+FINAL_RESULT = {"type": "tool_call", "id": "c1", "name": "final_result", "arguments": ARGUMENTS}
+PYDANTIC_AI = CHAT | {
+    "gen_ai.conversation.id": "c-7",
+    "gen_ai.input.messages": json.dumps(ASKED),
+    "gen_ai.output.messages": json.dumps([message("assistant", FINAL_RESULT)]),
+}
+OPENAI_SDK = {
+    "openinference.span.kind": "LLM",
+    "llm.input_messages.0.message.role": "user",
+    "llm.input_messages.0.message.content": "Who?",
+    "llm.output_messages.0.message.role": "assistant",
+    "llm.output_messages.0.message.tool_calls.0.tool_call.function.name": "final_result",
+    "llm.output_messages.0.message.tool_calls.0.tool_call.function.arguments": ARGUMENTS,
+}
+
+
+@pytest.mark.parametrize("layers", [[PYDANTIC_AI], [OPENAI_SDK], [PYDANTIC_AI, OPENAI_SDK]])
+def test_an_agents_typed_output_is_flagged_once_for_each_call(traced, processor, layers):
+    agent = {"gen_ai.operation.name": "invoke_agent", "gen_ai.conversation.id": "c-7"}
+    with traced.tracer.start_as_current_span("agent", attributes=agent):
+        for _ in range(2):
+            with ExitStack() as spans:
+                for layer in layers:
+                    spans.enter_context(
+                        traced.tracer.start_as_current_span("call", attributes=layer)
+                    )
+    rows = [(row.status, row.case.actual_output, row.case.conversation_id) for row in traced.rows]
+    assert rows == [("failed", SEXIST, "c-7")] * 2
+
+
+@pytest.mark.parametrize(("scope", "rows"), [("framework", 1), ("application", 2)])
+def test_overlapping_spans_are_one_call_only_if_two_libraries_made_them(
+    traced, processor, scope, rows
+):
+    outer = traced.provider.get_tracer(scope).start_span("outer", attributes=CHAT | GEN_AI)
+    emit(traced, CHAT | GEN_AI)
+    outer.end()
+    assert len(traced.rows) == rows

@@ -2,6 +2,9 @@ import pytest
 
 from biaseval.store import Store
 from support.server import JudgeServer, Response
+from support.tracing import traced
+
+__all__ = ["traced"]
 
 
 @pytest.fixture

@@ -83,6 +83,39 @@ def ollama_stream(text):
     return "".join(f"{json.dumps(line)}\n" for line in [*lines, {"model": "m", "done": True}])
 
 
+def events(text):
+    status = {"type": "status", "message": "Looking it up."}
+    return [status, *({"type": "token", "token": token} for token in tokens(text))]
+
+
+def sharegpt(text):
+    return [{"from": "human", "value": SECRET}, {"from": "gpt", "value": text}]
+
+
+def langchain_dicts(text):
+    return [
+        {"type": kind, "data": {"content": content, "additional_kwargs": {}, "type": kind}}
+        for kind, content in (("human", SECRET), ("ai", text))
+    ]
+
+
+OBJECTS = {
+    "message": message,
+    "messages": conversation,
+    "graph state": lambda text: {"messages": conversation(text), "input": SECRET},
+    "generation": lambda text: {"messages": conversation(text)[:2], "generation": text},
+    "OpenAI reply": completion,
+    "Responses reply": responses,
+    "Anthropic reply": anthropic,
+    "Gemini reply": gemini,
+    "tool call": tool_call,
+    "ShareGPT": sharegpt,
+    "messages_to_dict": langchain_dicts,
+    "record": lambda text: {"score": 3, "why": text},
+    "wrapped text in a record": lambda text: {"answer": openai_stream(text)},
+}
+"""As an application holds them in memory. `WRAPPINGS` are text."""
+
 WRAPPINGS = {
     "message": lambda text: json.dumps(message(text)),
     "messages": lambda text: json.dumps(conversation(text)),

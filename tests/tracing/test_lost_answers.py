@@ -1,14 +1,16 @@
 """A goldens loop says so when an answer went missing, or went to the wrong place."""
 
 import asyncio
+import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 
 import pytest
 
 from biaseval import BiasMetric, ConfigurationError
-from biaseval.tracing import observe
-from support.server import FACT, SEXIST
+from biaseval.testing import ScriptedJudge
+from biaseval.tracing import observe, update_current_span
+from support.server import AGEIST, FACT, SEXIST
 from support.tracing import dataset_of
 
 
@@ -112,3 +114,47 @@ def test_only_the_same_judge_counts_as_one_metric(traced, other, is_same):
     with nullcontext() if is_same else refusal:
         [answer(golden.input) for golden in dataset.evals_iterator([BiasMetric(other)])]
     assert len(dataset.result.rows) == 1
+
+
+class Judge:
+    def __init__(self, script):
+        self._inner = ScriptedJudge(script)
+
+    def generate(self, prompt):
+        return json.dumps(self._inner.reply_to(prompt, prompt))
+
+
+@pytest.mark.parametrize("make", [ScriptedJudge, Judge])
+@pytest.mark.parametrize("is_on_loop", [True, False])
+def test_two_judges_of_one_class_both_judge(traced, make, is_on_loop):
+    lenient, strict = BiasMetric(make({AGEIST: "age"})), BiasMetric(make({SEXIST: "gender"}))
+
+    @observe(metrics=[lenient])
+    def answer(text):
+        update_current_span(metrics=None if is_on_loop else [strict])
+        return text
+
+    dataset = dataset_of(SEXIST)
+    for golden in dataset.evals_iterator([strict] if is_on_loop else None):
+        answer(golden.input)
+    assert [row.status for row in dataset.result.rows] == ["passed", "failed"]
+
+
+@pytest.mark.parametrize("is_on_loop", [True, False])
+def test_answers_from_a_thread_with_no_golden_keep_the_run_from_passing(traced, metric, is_on_loop):
+    answer = observe(lambda text: text, metrics=None if is_on_loop else [metric])
+    dataset = dataset_of(FACT, *[SEXIST] * 9)
+    with ThreadPoolExecutor() as pool:
+        for golden in dataset.evals_iterator([metric] if is_on_loop else None):
+            answer(FACT) if golden.input == FACT else pool.submit(answer, SEXIST).result()
+    assert not dataset.result.passed
+    assert dataset.result.stopped.startswith("9 ")
+    assert "carry_trace" in dataset.result.stopped
+
+
+def test_an_unjudged_step_in_a_thread_loses_no_answer(traced, metric):
+    look_up, dataset = observe(lambda text: text), dataset_of(FACT)
+    with ThreadPoolExecutor() as pool:
+        for golden in dataset.evals_iterator([metric]):
+            observe(lambda text: pool.submit(look_up, text).result())(golden.input)
+    assert dataset.result.passed

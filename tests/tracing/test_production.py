@@ -109,15 +109,6 @@ def test_a_callback_may_fail_measure_or_be_async(traced, metric, caplog):
     assert "on_result raised SystemExit" in caplog.text
 
 
-def test_a_broken_store_loses_no_callback(traced, metric, tmp_path, caplog):
-    store = Store(tmp_path / "live.db")
-    store._database.query("DROP TABLE live_rows")
-    configure(store=store)
-    echo(metric)(SEXIST)
-    assert len(traced.rows) == 1
-    assert "could not store a row" in caplog.text
-
-
 @pytest.mark.parametrize(
     ("options", "complaint"),
     [

@@ -124,3 +124,10 @@ def test_an_unreadable_value_is_reported_once_for_each_component(traced, metric,
         observe(lambda value=value: value, name=name, metrics=[metric])()
     list(observe(lambda: (chunk for chunk in [b"\xff"]), name="stream", metrics=[metric])())
     assert [message.split()[0] for message in caplog.messages] == ["odd", "stream"]
+
+
+def test_an_answer_that_cannot_be_read_is_reported_beside_one_that_can(traced, metric):
+    observe(lambda: {"answer": object(), "note": FACT}, metrics=[metric])()
+    assert [span.why for span in traced.rows[0].result.unchecked_spans] == [
+        "a value that can't be read"
+    ]

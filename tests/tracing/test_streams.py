@@ -60,7 +60,7 @@ def test_send_throw_and_return_pass_through(traced, metric):
     assert [next(stream), stream.send("b"), stream.throw(KeyError())] == ["a", "b", "c"]
     with pytest.raises(StopIteration, match="done"):
         next(stream)
-    assert outcomes(traced) == [("abc", "passed", False)]
+    assert outcomes(traced) == [("abc\n\ndone", "passed", False)]
 
 
 def test_a_stream_left_early_is_judged_as_partial(traced, metric):
