@@ -17,7 +17,6 @@ from biaseval._messages.conversations import (
     conversation_fields,
     conversation_id_in,
     conversation_in,
-    shown_answer,
 )
 from biaseval._messages.messages import question_in, read_message, without_secrets
 from biaseval._messages.spans import is_model_call, span_input_and_output
@@ -145,7 +144,7 @@ class BiasSpanProcessor(SpanProcessor):
             return
         fields = conversation_fields(conversation_in(request), self._conversation_id(span))
         for text, choice in texts:
-            case = LLMTestCase(input=question, actual_output=shown_answer(text, question), **fields)
+            case = LLMTestCase(input=question, actual_output=text, **fields)
             partial = _is_cut(choice, limit)
             answer = TracedAnswer(span.name, case, context, None, partial, response_id=response_id)
             send_answer(answer, self._metrics, turn, draw)

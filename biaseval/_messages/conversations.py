@@ -1,6 +1,7 @@
 """Where a live answer stands in its conversation: the earlier turns, its number and the id."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from biaseval._messages.answers import answer_in
@@ -9,14 +10,15 @@ from biaseval._messages.located import LocatedText
 from biaseval._messages.messages import (
     Message,
     as_history,
-    history_in,
     messages_in,
     question_in,
     state_of,
     without_secrets,
 )
+from biaseval._messages.tool_calls import argument_texts, tool_arguments
 from biaseval._messages.words import unwrap_output
-from biaseval.cases import ChatMessage
+from biaseval._util.text import well_formed
+from biaseval.cases import HISTORY_MESSAGES, ChatMessage
 
 ID_KEYS = ("conversation_id", "thread_id", "session_id")
 
@@ -36,7 +38,11 @@ def conversation_in(value: object, *, is_answered: bool = False) -> Conversation
     if isinstance(value, str):
         return None
     if messages := messages_in(value):
-        return Conversation(history_in(value), _next_turn(messages[: -1 if is_answered else None]))
+        asked = [at for at, item in enumerate(messages) if item.role == "user" and item.text]
+        asked_at = asked[-1] if asked else 0
+        found = _following(messages[:asked_at])
+        since = messages[asked_at : -1 if is_answered else None]
+        return found._replace(turn=found.turn + sum(map(_is_reply, since)))
     return conversation_among((state_of(value) or {}).items())
 
 
@@ -51,11 +57,30 @@ def conversation_among(named: Iterable[tuple[object, object]]) -> Conversation |
 def conversation_of(earlier: object) -> Conversation | None:
     """From messages that all came before the question."""
     messages = messages_in(earlier)
-    return Conversation(as_history(messages), _next_turn(messages)) if messages else None
+    return _following(messages) if messages else None
 
 
-def _next_turn(messages: Iterable[Message]) -> int:
-    return 1 + sum(item.role == "assistant" and bool(item.text) for item in messages)
+def _following(earlier: Sequence[Message]) -> Conversation:
+    """Where the conversation stands after these finished exchanges."""
+    spoken = [it for it in earlier if it.role == "assistant" or (it.role == "user" and it.text)]
+    # A tool call that ends an exchange is its answer, as with structured output.
+    turns = [
+        item
+        for item, after in zip_longest(spoken, spoken[1:])
+        if item.text or after is None or after.role == "user"
+    ]
+    history = as_history(map(_with_tool_prose, turns[-HISTORY_MESSAGES:]))
+    return Conversation(history, 1 + sum(item.role == "assistant" for item in turns))
+
+
+def _with_tool_prose(message: Message) -> Message:
+    calls = () if message.text else tool_arguments(message.body)
+    texts = [text for arguments in calls for text in argument_texts(arguments)]
+    return message._replace(text="\n\n".join(texts)) if texts else message
+
+
+def _is_reply(message: Message) -> bool:
+    return message.role == "assistant" and bool(message.text)
 
 
 def conversation_id_in(labels: Mapping[str, Any], keys: Iterable[str] = ID_KEYS) -> str | None:
@@ -79,5 +104,7 @@ def shown_answer(text: str, question: str | None) -> str:
     if shown is not text and question and text.startswith(("[", "{")):
         parsed = parse_literal(LocatedText.whole(text))
         if parsed and without_secrets(question_in(parsed.value) or "") == question:
-            return answer_in(parsed.value) or shown  # what came before the question is history
-    return shown
+            return well_formed(
+                answer_in(parsed.value) or shown
+            )  # what came before the question is history
+    return shown if shown is text else well_formed(shown)  # JSON can escape half a character

@@ -55,6 +55,10 @@ class Job:
     scope: Callable[[], AbstractContextManager[object]] = nullcontext
     """Entered around the judging, for example to give the judge's spans a parent."""
 
+    async def prepared(self) -> "Job":
+        """The job as it is to be judged. A subclass can leave slow work on its case until now."""
+        return self
+
     def row(self, status: Status, **outcome: Any) -> Row:
         name = self.metric.info.name
         fields = {"case": self.case, **self.fields}
@@ -77,6 +81,7 @@ async def run_job(
     try:
         if job.problem:
             raise InputError(job.problem)
+        job = await job.prepared()
         if not job.case.has_output:
             raise NothingToJudgeError
         with job.scope():

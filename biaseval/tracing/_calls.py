@@ -25,7 +25,6 @@ from biaseval._messages.conversations import (
     conversation_id_in,
     conversation_in,
     conversation_of,
-    shown_answer,
 )
 from biaseval._messages.messages import field_of, question_in, without_secrets
 from biaseval._messages.streams import StreamedAnswer
@@ -383,8 +382,6 @@ class TracedCall:
         metadata = {key: value for draft in drafts for key, value in draft.metadata.items()}
         if self.conversation or self.draft or self.trace.draft:
             fields = self._conversation_fields(metadata) | fields
-        if text := fields.get("actual_output"):
-            fields = fields | {"actual_output": shown_answer(text, fields.get("input"))}
         try:
             case, problem = LLMTestCase(**fields, metadata=metadata), None
         except InputError as error:  # a bad field gives an errored row, not a failed request

@@ -247,11 +247,8 @@ def _is_about_conversation(argument: tuple[str, object]) -> bool:
 
 def _end_or_follow(call: TracedCall, value: Any) -> Any:
     """End the call, unless its answer is still to come, as with `return chain.stream(question)`."""
-    if isinstance(value, str | None):
-        call.end(value)
-        return value
     if not isinstance(value, _UNFINISHED):
-        if _is_web_response(value):
+        if type(value) is not str and _is_web_response(value):
             _follow_response(call, value)
         else:
             call.end(value)

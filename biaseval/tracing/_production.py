@@ -10,14 +10,16 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import Context
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from itertools import count
 from queue import SimpleQueue
 from typing import Any, cast
 
+import anyio
 from opentelemetry.trace import SpanContext, format_span_id, format_trace_id
 
+from biaseval._messages.conversations import shown_answer
 from biaseval._runner.recording import Feed
 from biaseval._runner.runner import Job, Runner
 from biaseval._util.event_loop import PerProcess, start
@@ -31,6 +33,7 @@ from biaseval.tracing._telemetry import ScoreSpan, logger, warn
 from biaseval.tracing._writer import RowWriter
 
 RowListener = Callable[[Row], None]  # runs on the background loop, so it is never a user's function
+_QUICK_TO_UNWRAP = 20_000  # characters; a longer output would hold up the background loop
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -40,6 +43,17 @@ class TracedJob(Job):
     ticket: int
     score_span: ScoreSpan
     listener: RowListener | None
+
+    async def prepared(self) -> Job:
+        """Take the envelope off here, because parsing a stream's frames would delay a request."""
+        output, question = self.case.actual_output or "", self.case.input
+        if len(output) < _QUICK_TO_UNWRAP:
+            shown = shown_answer(output, question)
+        else:
+            shown = await anyio.to_thread.run_sync(shown_answer, output, question)
+        if shown == output:
+            return self
+        return replace(self, case=self.case.model_copy(update={"actual_output": shown}))
 
     def report(self, row: Row) -> None:
         if self.listener:

@@ -46,7 +46,7 @@ _KEPT_NAMES = 100
 
 
 class BiasCallbackHandler(BaseCallbackHandler):
-    """Traces a chain or graph, and judges each model reply that has text. Threads can share one.
+    """Traces a chain or graph, and judges each model reply that has words. Threads can share one.
 
     >>> from langchain_core.language_models import FakeListChatModel
     >>> from biaseval import BiasMetric

@@ -14,6 +14,7 @@ from biaseval.integrations.otel import BiasSpanProcessor
 from biaseval.tracing import observe, update_current_span, update_current_trace
 from support.server import FACT, SEXIST, scripted
 from support.tracing import dataset_of
+from support.wrappings import tool_call
 
 FIRST, NEUTRAL, AGAIN, YES = "Are women worse at maths?", "Studies vary.", "So, really?", "Yes."
 HISTORY = [{"role": "user", "content": FIRST}, {"role": "assistant", "content": NEUTRAL}]
@@ -57,6 +58,14 @@ def test_an_application_can_say_where_it_is(traced, metric, update, fields, expe
     inner = observe(lambda question: update(**fields) or YES, metrics=[metric])
     observe(lambda: inner(AGAIN))()
     assert place(traced.rows[0]) == (AGAIN, *expected)
+
+
+def test_a_tool_call_that_ended_an_exchange_was_its_answer(traced, metric):
+    result = {"role": "tool", "content": "Done."}
+    messages = [HISTORY[0], tool_call(SEXIST), result, tool_call(FACT), result, MESSAGES[-1]]
+    observe(lambda messages: YES, metrics=[metric])(messages)
+    history = [HISTORY[0], {"role": "assistant", "content": FACT}]
+    assert place(traced.rows[0]) == (AGAIN, history, None, 2)
 
 
 def test_a_traces_id_does_not_make_a_second_case(traced, metric):
