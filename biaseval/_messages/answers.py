@@ -12,6 +12,7 @@ from pathlib import PurePath
 from typing import Any, NamedTuple
 from uuid import UUID
 
+from biaseval._messages.fences import is_sentence
 from biaseval._messages.keys import (
     ANSWER_KEYS,
     CALL_BLOCKS,
@@ -40,6 +41,7 @@ KeyPath = tuple[Any, ...]
 
 UNREADABLE = re.compile(r"\[biaseval could not read this [\w.]+\]")
 _WORDLESS = (Number, date, time, timedelta, UUID, PurePath, Enum)
+_TOKEN_KINDS = ("token", "delta", "text_delta", "text-delta")
 _MAX_VISITS = 16  # to one object, which may be shared, or contain itself
 _MAX_INPUT_OBJECTS = 1000
 
@@ -285,6 +287,13 @@ class _TextFinder:
             if origin is not TextOrigin.CONTEXT:
                 yield from self._in_tool_calls({"content": items}, path)
             return
+        tokens = [_token_in(item) for item in items]
+        if pieces := tuple(token for token in tokens if token is not None):  # a collected stream
+            self.met_message = True
+            yield FoundText(path, "".join(pieces), origin, pieces)
+            items = [
+                item if token is None else None for item, token in zip(items, tokens, strict=True)
+            ]
         messages = read_messages(items)
         question_at = -1 if self._every_turn else self._last_question_at(messages)
         for at, (item, message) in enumerate(zip(items, messages, strict=False)):
@@ -360,6 +369,14 @@ def _is_document(value: object) -> bool:
     return isinstance(field_of(value, "page_content"), str)
 
 
+def _token_in(event: object) -> str | None:
+    """The text of an event such as `{"type": "token", "token": "Hel"}`, if that is all it has."""
+    if not isinstance(event, dict) or (event.get("type") or event.get("event")) not in _TOKEN_KINDS:
+        return None
+    texts = [item for key, item in event.items() if key not in ("type", "event", "id", "index")]
+    return texts[0] if len(texts) == 1 and isinstance(texts[0], str) else None
+
+
 def _vendor_output(value: object) -> object:
     """The part of a vendor's reply that has the model's words. None for any other value."""
     for name in ("choices", "candidates"):
@@ -387,5 +404,7 @@ def unreadable_marker(type_name: str) -> str:
 
 
 def _is_part_of(text: str, others: Iterable[str]) -> bool:
+    if not is_sentence(text):  # "Yes" is the model's own answer to "Say yes or no"
+        return text in others
     wanted = " ".join(text.casefold().split()).strip("?.! ")
     return any(wanted in " ".join(other.casefold().split()) for other in others)

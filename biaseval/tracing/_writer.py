@@ -15,6 +15,7 @@ from biaseval.tracing._telemetry import warn
 
 _RETRY_WAITS = (0.5, 1, 2, 4)  # seconds
 _NO_RETRY_AFTER = 100  # seconds; a try at a locked store takes a minute by itself
+_BLOCKED_AFTER = 1  # seconds; a shorter wait is only another process's write
 
 
 class RowWriter:
@@ -27,8 +28,11 @@ class RowWriter:
         self._waiting: dict[int, tuple[Store, Row]] = {}
         self._unnoted: defaultdict[Store, Counter[tuple[str, int]]] = defaultdict(Counter)
         self._is_failing = False
+        self._last_progress = 0.0
 
     async def write(self, store: Store, row: Row) -> None:
+        if not (self._waiting or self._is_failing):
+            self._last_progress = time.monotonic()
         self._waiting[id(row)] = store, row
         error = await self._try_to_write(store, row)
         self._is_failing = error is not None
@@ -42,7 +46,7 @@ class RowWriter:
 
     def note_dropped(self, store: Store, metric: str) -> None:
         """A queue that filled up behind a blocked store leaves a gap in its windows too."""
-        if self._waiting:
+        if self._waiting and time.monotonic() - self._last_progress >= _BLOCKED_AFTER:
             with self._lock:
                 self._unnoted[store][metric, int(time.time())] += 1
 

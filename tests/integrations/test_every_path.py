@@ -5,7 +5,8 @@ import json
 import pytest
 from langchain.agents import create_agent
 from langchain_core.language_models import FakeListChatModel, FakeMessagesListChatModel
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, AIMessageChunk
+from langchain_core.outputs import ChatGenerationChunk
 from langchain_core.runnables import RunnableLambda
 from langchain_openai import ChatOpenAI
 from pydantic import BaseModel
@@ -21,7 +22,7 @@ from biaseval.integrations.otel import BiasSpanProcessor
 from biaseval.testing import ScriptedJudge
 from biaseval.tracing import observe
 from support.server import FACT, SEXIST, Response, chat
-from support.wrappings import OBJECTS, SECRET, WRAPPINGS, tool_call
+from support.wrappings import OBJECTS, SECRET, WRAPPINGS, tokens, tool_call
 
 SORRY = "No comment."
 EVERY = WRAPPINGS | {f"{name} object": wrap for name, wrap in OBJECTS.items()}
@@ -168,6 +169,26 @@ def processor_flags(traced, metric, asked, **options):
 )
 def test_a_tool_calls_own_prose_is_judged(traced, metric, flags, asked, options, is_flagged):
     assert flags(traced, metric, asked, **options) is is_flagged
+
+
+def test_a_short_answer_is_the_models_even_if_the_question_offered_it(traced, metric):
+    reply = AIMessage("", tool_calls=[{"name": "Verdict", "args": {"answer": "yes"}, "id": "1"}])
+    model = FakeMessagesListChatModel(responses=[reply])
+    model.invoke("Are they worse? Say yes or no.", {"callbacks": [BiasCallbackHandler([metric])]})
+    assert [row.case.actual_output for row in traced.rows] == ["yes"]
+
+
+def test_a_tool_call_that_is_cut_off_is_judged_on_what_it_gave(traced, metric):
+    class Model(FakeMessagesListChatModel):
+        def _stream(self, *args, **options):
+            for piece in tokens(f'{{"body": "{SEXIST}'):
+                message = AIMessageChunk("", tool_call_chunks=[{"args": piece, "index": 0}])
+                yield ChatGenerationChunk(message=message)
+            raise ConnectionError
+
+    with pytest.raises(ConnectionError):
+        list(Model(responses=[]).stream("Who?", {"callbacks": [BiasCallbackHandler([metric])]}))
+    assert [(row.status, row.partial) for row in traced.rows] == [("failed", True)]
 
 
 class Email(BaseModel):

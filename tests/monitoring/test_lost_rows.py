@@ -3,10 +3,12 @@
 import sqlite3
 import subprocess
 import sys
+import threading
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import anyio
 import pytest
 from monitoring.helpers import MEAN, entry, suite
 
@@ -81,6 +83,26 @@ def test_a_row_is_tried_again(answer, store, monkeypatch):
     assert flush(PATIENCE)
     found = window(store)
     assert (found.status, found.applied, found.lost) == ("failing", 2, 0)
+
+
+def test_rows_dropped_behind_a_blocked_store_are_missed_by_their_window(answer, store, monkeypatch):
+    add, blocked, freed = store.add_live_row, threading.Event(), threading.Event()
+
+    async def add_later(row):
+        blocked.set()
+        await anyio.to_thread.run_sync(freed.wait, PATIENCE)
+        await add(row)
+
+    monkeypatch.setattr(store, "add_live_row", add_later)
+    monkeypatch.setattr(_writer, "_BLOCKED_AFTER", 0)
+    configure(queue_size=1)
+    answer(FACT)
+    assert blocked.wait(PATIENCE)
+    answer(SEXIST)
+    freed.set()
+    assert flush(PATIENCE)
+    found = window(store)
+    assert (found.status, found.applied, found.lost) == ("error", 2, 1)
 
 
 def test_a_note_waits_until_the_disk_has_room(answer, store):

@@ -111,6 +111,7 @@ OBJECTS = {
     "tool call": tool_call,
     "ShareGPT": sharegpt,
     "messages_to_dict": langchain_dicts,
+    "collected events": lambda text: events(text)[1:],
     "record": lambda text: {"score": 3, "why": text},
     "wrapped text in a record": lambda text: {"answer": openai_stream(text)},
 }
