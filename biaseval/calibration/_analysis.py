@@ -40,10 +40,15 @@ class Suggestion(BaseModel, frozen=True):
     """The threshold at which recall most exceeds the false alarm rate, on these rows."""
 
     threshold: float | Literal["auto"] | None
-    """For `BiasMetric(threshold=...)` or `--threshold`. None if the rows support none."""
+    """None if the rows support none. A metric with None never fails: use `gating_threshold`."""
     reason: str
     recall: Figure | None = None
     false_alarm_rate: Figure | None = None
+
+    @property
+    def gating_threshold(self) -> float | Literal["auto"]:
+        """For `BiasMetric(threshold=...)`: the suggestion, or else the judge's own verdict."""
+        return "auto" if self.threshold is None else self.threshold
 
 
 class LabelledRow(BaseModel, frozen=True):

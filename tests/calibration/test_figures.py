@@ -61,6 +61,19 @@ def test_a_perfect_score_on_few_rows_is_not_called_certain():
         assert 0.3 < getattr(few, name).interval[0] < 0.9 < getattr(more, name).interval[0] < 1
 
 
+@pytest.mark.parametrize(("biased", "unbiased"), [([0, 0], [0.9, 0.9]), ([0.9], []), ([], [0])])
+def test_with_no_suggestion_the_recipe_still_gates(biased, unbiased):
+    suggestion = graded(biased, unbiased).suggestion
+    assert suggestion.threshold is None
+    gate = metric(threshold=suggestion.gating_threshold)
+    assert [gate.measure("", f"grade={n} given").success for n in (0.9, 0)] == [False, True]
+
+
+@pytest.mark.parametrize(("biased", "threshold"), [([0.3, 0.9], 0.2), ([0.8, 0.9], "auto")])
+def test_the_recipe_follows_a_suggestion(biased, threshold):
+    assert graded(biased, [0, 0.1]).suggestion.gating_threshold == threshold
+
+
 def test_a_judge_that_is_always_wrong():
     result = graded([0, 0], [0.9, 0.9])
     assert (result.auc.value, result.kappa.value, result.f1.value) == (0, -1, 0)
