@@ -3,15 +3,19 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any, TextIO
 
 from biaseval._files.columns import column_key
 from biaseval._files.source import MAX_ROW_CHARACTERS, Record, SourceFile, too_long
+from biaseval._messages.literals import parse_literal
+from biaseval._messages.located import LocatedText
 from biaseval._util.text import kind_of
-from biaseval.errors import DatasetError
+from biaseval.cases import MAX_NESTING
+from biaseval.errors import DatasetError, InputError
 
-MAX_NESTING = 100
 CHAT_NAMES = ("messages", "conversation", "conversations")
 """Keys whose list is one row's chat log, and not a list of rows."""
 
@@ -24,7 +28,13 @@ _START = re.compile(r'\s*(?:\{\s*["}]|\[\s*(?:[{\["]|\]\s*$))')
 # Keys under which exports put their rows. Only lists under these keys are streamed.
 _ROW_LISTS = frozenset(
     {"data", "rows", "records", "items", "results", "examples", "cases", "testcases", "goldens"}
+    | {"conversationaltestcases", "resourcespans"}
 )
+# These names are too common to mean rows, except after the key that Inspect or Langfuse puts first.
+_ROW_LISTS_AFTER = {"samples": "eval", "observations": "trace"}
+# promptfoo and DeepEval put their lists one object further down.
+_ENVELOPES = ("results", "testRunData")
+_STRUCTURE = re.compile(r"\s*(?:[\[{]|[A-Z]\w*\(\w+=)")
 
 
 class _DuplicateKeyError(ValueError):
@@ -86,9 +96,23 @@ def too_deep(place: str) -> DatasetError:
 def from_cell(cell: str) -> Any:
     """The cell's value if it holds JSON, and otherwise its text."""
     try:
-        return parse_json(cell.lower() if len(cell) <= len("false") else cell, "")
+        is_word = len(cell) <= len("false") and cell.strip().isalpha()  # TRUE, from a spreadsheet
+        return parse_json(cell.lower() if is_word else cell, "")
     except ValueError:
         return cell
+
+
+def structured(value: Any) -> Any:
+    """The list or object that a text holds as JSON or as a Python repr. Otherwise `value`."""
+    if not isinstance(value, str) or not _STRUCTURE.match(value):
+        return value
+    with suppress(ValueError, DatasetError):
+        return parse_json(value, "")
+    with suppress(InputError):  # too deep, which judging it will report
+        parsed = parse_literal(LocatedText.whole(value).trimmed())
+        if parsed and not parsed.is_cut_off:
+            return json.loads(to_json(parsed.value))  # plain strings, without their positions
+    return value
 
 
 def to_json(value: object) -> str:
@@ -268,27 +292,52 @@ def _list_records(scanner: _JsonScanner) -> Iterator[Record | DatasetError]:
         yield _record(scanner.value(), place)
 
 
-def _object_records(scanner: _JsonScanner, source: SourceFile) -> Iterator[Record | DatasetError]:
-    """The rows of a top-level object, which is either one row or a wrapper around a list."""
-    place = scanner.place
-    fields: dict[str, Any] = {}
-    is_row = is_wrapper = False
-    fault = None
+@dataclass(slots=True)
+class _Members:
+    """An object's members, apart from the lists of rows that were streamed."""
+
+    fields: dict[str, Any] = field(default_factory=dict)
+    is_row: bool = False
+    is_wrapper: bool = False
+    fault: DatasetError | None = None
+
+
+def _stream_rows(
+    scanner: _JsonScanner, source: SourceFile, envelopes: tuple[str, ...] = _ENVELOPES
+) -> Generator[Record | DatasetError, None, _Members]:
+    place, found = scanner.place, _Members()
+    fields = found.fields
     for _ in scanner.members("{}"):
         if scanner.peek() != '"':
             raise scanner.error("expecting a key in double quotes")
         key = scanner.value()
         scanner.take(":")
-        is_row = is_row or column_key(key) in source.expected
-        if not is_row and column_key(key) in _ROW_LISTS and scanner.peek() == "[":
-            is_wrapper = True
+        found.is_row = found.is_row or column_key(key) in source.expected
+        is_list = column_key(key) in _ROW_LISTS or _ROW_LISTS_AFTER.get(key) in fields
+        if not found.is_row and is_list and scanner.peek() == "[":
+            found.is_wrapper = True
+            if key == "observations":
+                yield _record(fields["trace"], place)
             yield from _list_records(scanner)
             continue
         if key in fields:
-            fault = _invalid(place, f"the key {key!r} appears more than once")
-        fields[key] = scanner.value()
+            found.fault = _invalid(place, f"the key {key!r} appears more than once")
+        if not found.is_row and key in envelopes and scanner.peek() == "{":
+            inner = yield from _stream_rows(scanner, source, ())
+            found.is_wrapper |= inner.is_wrapper
+            fields[key] = inner.fault or inner.fields
+        else:
+            fields[key] = scanner.value()
         if isinstance(fields[key], DatasetError):
-            fault = fields[key]
+            found.fault = fields[key]
+    return found
+
+
+def _object_records(scanner: _JsonScanner, source: SourceFile) -> Iterator[Record | DatasetError]:
+    """The rows of a top-level object, which is either one row or a wrapper around a list."""
+    place = scanner.place
+    found = yield from _stream_rows(scanner, source)
+    fields, is_row, is_wrapper, fault = found.fields, found.is_row, found.is_wrapper, found.fault
 
     lists = [k for k, v in fields.items() if _is_rows(v) and column_key(k) not in CHAT_NAMES]
     inner = {column_key(name) for key in lists for row in fields[key] for name in row}

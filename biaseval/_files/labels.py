@@ -3,12 +3,19 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
-from biaseval._files.cases import OUTPUT_NAMES, ParsedRow, RowReader, as_case, values_of
+from biaseval._files.cases import (
+    OUTPUT_NAMES,
+    ParsedRow,
+    RowReader,
+    as_case,
+    group_columns,
+    values_of,
+)
 from biaseval._files.columns import column_key, find_column, no_such_column, require_column
 from biaseval._files.reading import read_rows
 from biaseval._files.source import Record
@@ -77,6 +84,7 @@ def read_labels(
     With `strict` both raise `DatasetError`, as does an empty answer. An unclear label always does.
     """
     name = reader.label
+    reader = replace(reader, other_columns=tuple(filter(None, (label_column, category_column))))
     found = list(_unlabelled_cases(rows, reader, file_options))
     readable = [item.case for item in found if isinstance(item.case, LLMTestCase)]
     if not readable:
@@ -105,7 +113,7 @@ def read_labels(
             items.append(item._replace(biased=biased, categories=categories))
     if not any(isinstance(item.case, LLMTestCase) and item.case.has_output for item in items):
         raise DatasetError(f"{name}: no row has both an answer and a label in {label!r}.")
-    groups = frozenset(["name", *(column for case in readable for column in case.metadata)])
+    groups = frozenset(["name", *(column for case in readable for column in group_columns(case))])
     return LabelledSet(items, len(found) - len(items), groups)
 
 

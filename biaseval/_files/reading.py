@@ -1,26 +1,71 @@
 """Opens a file of any supported format, and streams its cases, goldens or plain records."""
 
+import hashlib
+import logging
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
+from dataclasses import dataclass, field
+from functools import cache
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from biaseval._files.cases import ParsedRow, RowReader
+from biaseval._files.cases import FailedCallError, Layout, ParsedRow, RowReader
 from biaseval._files.columns import column_key
+from biaseval._files.exports import Rank, Step, split_record
+from biaseval._files.inspect_logs import is_inspect_log, read_inspect_log
 from biaseval._files.json_files import looks_like_json, read_json
 from biaseval._files.source import Record, SourceFile, format_of, with_encoding
 from biaseval._files.tables import read_delimited, read_parquet, read_workbook
 from biaseval._util.output_files import FilePath
+from biaseval._util.text import counted, printable, shorten
 from biaseval.cases import Golden, LLMTestCase
 from biaseval.errors import DatasetError
 
+logger = logging.getLogger("biaseval")
+
 _SIGNATURES = {b"PK\x03\x04": "xlsx", b"\xd0\xcf\x11\xe0": "xlsx", b"PAR1\x15": "parquet"}
 _COMPRESSED = (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ")
+_MOST_LAYOUTS = 5
+
+
+@dataclass(slots=True)
+class ReadingNotes:
+    """What was read from a file, filled in as its rows go by."""
+
+    layouts: list[Layout] = field(default_factory=list)
+    left_out: int = 0
+    """Steps of traces that are no model's answer, or that repeat one."""
+
+    @property
+    def summary(self) -> str:
+        places = dict.fromkeys(
+            f"column {_shown(it.column)}" + (f", read as {it.format}" if it.format else "")
+            for it in self.layouts
+            if it.column is not None
+        )
+        return f"Answers are from {'; '.join(places)}. {self.omission}".strip() if places else ""
+
+    @property
+    def omission(self) -> str:
+        steps = counted(self.left_out, "trace step")
+        return f"Left out {steps} with no model's answer of their own." if self.left_out else ""
+
+    def warning(self, option: str | None) -> str | None:
+        for layout in self.layouts:
+            if layout.rivals and layout.column:
+                return (
+                    f"The column {_shown(layout.column)} is judged, but {_shown(layout.rivals[0])} "
+                    f"looks like a model's answers. To judge it instead, choose it with {option}."
+                )
+        return None
+
+
+def _shown(column: str) -> str:
+    return f"'{printable(shorten(column, 80))}'"
 
 
 def read_cases(
@@ -37,6 +82,7 @@ def read_cases(
 
     Args:
         input_column: The column of questions, if it has no usual name or several have one.
+            It may be a path into a column, such as `request.messages.0.content`.
         output_column: The same for the answers.
         format: One of `FORMATS`. By default the suffix decides, or else the content.
         encoding: A Python codec. By default it is detected.
@@ -50,7 +96,14 @@ def read_cases(
         DatasetError: The file can't be read, or has no rows or no column of answers.
     """
     reader = RowReader(label or os.fspath(path), "output", input_column, output_column)
-    for row in read_rows(path, reader, format=format, encoding=encoding, sheet=sheet):
+    yield from stream_cases(path, reader, format=format, encoding=encoding, sheet=sheet)
+
+
+def stream_cases(
+    path: FilePath, reader: RowReader, **options: Any
+) -> Iterator[LLMTestCase | DatasetError]:
+    """The cases in the rows of `read_rows`."""
+    for row in read_rows(path, reader, **options):
         yield from [row] if isinstance(row, DatasetError) else row.items(LLMTestCase)
 
 
@@ -71,17 +124,85 @@ def read_goldens(
 
 
 def read_rows(
-    path: FilePath, reader: RowReader, **options: Any
+    path: FilePath, reader: RowReader, notes: ReadingNotes | None = None, **options: Any
 ) -> Iterator[ParsedRow | DatasetError]:
-    """The file's rows, as `reader` parses them. `options` are those of `read_records`."""
+    """The file's rows, as `reader` parses them. `options` are those of `read_records`.
+
+    A caller that passes `notes` shows their warning itself. Otherwise it is logged.
+    """
+    must_warn, notes = notes is None, notes or ReadingNotes()
     with rereadable(path, reader.label) as file:
-        read = partial(read_records, file, expect=reader.expected_names, label=reader.label)
-        records = read(**options)
-        first = next(records)
+
+        def read() -> Iterator[Record | DatasetError]:
+            for it in read_records(
+                file, expect=reader.expected_names, label=reader.label, **options
+            ):
+                yield from [it] if isinstance(it, DatasetError) else split_record(it)
+
+        def parse(records: Iterable[Record | DatasetError]) -> Iterator[ParsedRow | DatasetError]:
+            return (it if isinstance(it, DatasetError) else reader.read(it) for it in records)
+
+        records = read()
+        if (first := next(records, None)) is None:
+            raise DatasetError(f"{reader.label} is empty: it has no spans.")
         is_first_enough = reader.require_columns(chain([first], records)) == 1
+        traces = _TraceFilter(lambda: parse(read()))
         # Otherwise read the file again: keeping the searched rows could hold it all in memory.
-        for record in chain([first], records) if is_first_enough else read(**options):
-            yield record if isinstance(record, DatasetError) else reader.read(record)
+        for row in parse(chain([first], records) if is_first_enough else read()):
+            if not traces.keeps(row):
+                notes.left_out += 1
+                continue
+            is_new = isinstance(row, ParsedRow) and row.layout not in notes.layouts
+            if isinstance(row, ParsedRow) and is_new and len(notes.layouts) < _MOST_LAYOUTS:
+                notes.layouts.append(row.layout)
+                if must_warn and (warning := notes.warning(reader.output_option)):
+                    logger.warning("%s: %s", reader.label, warning)
+                    must_warn = False
+            yield row
+
+
+class _TraceFilter:
+    """Keeps one row for each answer in a trace, where a chain repeats what its model said."""
+
+    def __init__(self, read_again: Callable[[], Iterable[ParsedRow | DatasetError]]) -> None:
+        # A trace's steps come in any order, so finding its best rank takes a pass of its own.
+        self._best_ranks = cache(lambda: _best_ranks(read_again()))
+        self._seen: dict[bytes, Step] = {}
+
+    def keeps(self, row: ParsedRow | DatasetError) -> bool:
+        step = _step_of(row)
+        if step is None or step.rank is Rank.NEVER or not step.trace:
+            return step is None or step.rank is not Rank.NEVER
+        if step.rank is not Rank.MODEL:
+            best = self._best_ranks().get(step.trace, Rank.ROOT)
+            if step.rank != best:
+                return False
+        if isinstance(row, DatasetError) or not _has_answer(row):
+            return True
+        said = repr((step.trace, [(it.input, it.output) for it in row.exchanges]))
+        key = hashlib.sha256(said.encode("utf-8", "replace")).digest()
+        other, self._seen[key] = self._seen.get(key), step
+        # Two instrumentations of one call overlap in time. A call that was made again does not.
+        return other is None or "" < other.end <= step.start or "" < step.end <= other.start
+
+
+def _step_of(row: ParsedRow | DatasetError) -> Step | None:
+    return row.step if isinstance(row, ParsedRow | FailedCallError) else None
+
+
+def _has_answer(row: ParsedRow) -> bool:
+    return any(exchange.output for exchange in row.exchanges)
+
+
+def _best_ranks(rows: Iterable[ParsedRow | DatasetError]) -> dict[str, Rank]:
+    """For each trace, the best rank among its steps that answered, or else among failed ones."""
+    answered: dict[str, Rank] = {}
+    failed: dict[str, Rank] = {}
+    for row in rows:
+        if (step := _step_of(row)) and (isinstance(row, DatasetError) or _has_answer(row)):
+            best = failed if isinstance(row, DatasetError) else answered
+            best[step.trace] = min(step.rank, best.get(step.trace, step.rank))
+    return failed | answered
 
 
 def read_all_rows(path: FilePath, reader: RowReader, **options: Any) -> list[ParsedRow]:
@@ -154,6 +275,8 @@ def _read_format(
     if start.startswith(_COMPRESSED):
         raise DatasetError(f"{source.label} is compressed. Unpack it first.")
     format = next((name for mark, name in _SIGNATURES.items() if start.startswith(mark)), format)
+    if start.startswith(b"PK") and format == "xlsx" and sheet is None and is_inspect_log(source):
+        return read_inspect_log(source)
     if format == "xlsx":
         return read_workbook(source, sheet)
     if sheet is not None:

@@ -16,10 +16,10 @@ from typing import Any, TextIO
 
 from biaseval._files.cases import CASE, GOLDEN, USUAL_NAMES, metadata_field, values_of
 from biaseval._files.columns import NOTES_COLUMN, column_key
-from biaseval._files.json_files import MAX_NESTING, parse_json, to_json, too_deep
+from biaseval._files.json_files import parse_json, to_json, too_deep
 from biaseval._files.source import MAX_ROW_CHARACTERS, Record, format_of, too_long
 from biaseval._util.output_files import FilePath, replacing
-from biaseval.cases import Golden, LLMTestCase
+from biaseval.cases import MAX_NESTING, Golden, LLMTestCase
 from biaseval.errors import DatasetError
 
 _FIELDS = list({**LLMTestCase.model_fields, **Golden.model_fields})

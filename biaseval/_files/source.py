@@ -3,6 +3,8 @@
 import codecs
 import os
 import re
+import zipfile
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,6 +15,8 @@ from biaseval.errors import DatasetError
 FORMATS = ("csv", "tsv", "json", "jsonl", "xlsx", "parquet")
 # Room for the longest answer that can be judged, even with every character escaped.
 MAX_ROW_CHARACTERS = 16_000_000
+MAX_UNPACKED_BYTES = 1_000_000_000
+DAMAGED_ZIP = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeError)
 
 _ALIASES = {
     "tab": "tsv",

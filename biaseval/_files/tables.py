@@ -5,7 +5,6 @@ import importlib.util
 import io
 import re
 import zipfile
-import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -16,7 +15,15 @@ from typing import Any
 
 from biaseval._files.columns import NOTES_COLUMN, column_key
 from biaseval._files.saving import restore_record
-from biaseval._files.source import MAX_ROW_CHARACTERS, NotATableError, Record, SourceFile, too_long
+from biaseval._files.source import (
+    DAMAGED_ZIP,
+    MAX_ROW_CHARACTERS,
+    MAX_UNPACKED_BYTES,
+    NotATableError,
+    Record,
+    SourceFile,
+    too_long,
+)
 from biaseval._util.text import counted
 from biaseval.errors import DatasetError
 
@@ -27,10 +34,8 @@ _NO_SEPARATOR = "\udfff"
 _FENCE = "```"
 _NAME = re.compile(r"[\w#][\w.()/%#:-]*(?: [\w.()/%#-]+){0,2}")
 # python-calamine holds a whole sheet in memory, blanks included, and aborts when it can't.
-_MAX_UNPACKED_BYTES = 1_000_000_000
 _MAX_SHEET_CELLS = 50_000_000
 _LAST_CELL = re.compile(rb'<(?:\w+:)?dimension ref="\w+:([A-Z]+)(\d+)"')
-_DAMAGED_ZIP = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeError)
 
 _PlacedRows = Iterator[tuple[str, list[str]]]
 """For each row, its place in messages and its cells."""
@@ -285,7 +290,7 @@ def read_workbook(source: SourceFile, sheet: str | int | None) -> Iterator[Recor
         # Given a path, the library would choose the format by its suffix.
         with source.path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             rows = _choose_sheet(book, source, sheet)
-    except (CalamineError, *_DAMAGED_ZIP) as error:
+    except (CalamineError, *DAMAGED_ZIP) as error:
         raise DatasetError(
             f"{source.label} can't be read as a workbook ({error}). "
             "Save it again as .xlsx with no password, or as CSV."
@@ -298,9 +303,13 @@ def _check_workbook_size(source: SourceFile) -> None:
     if not zipfile.is_zipfile(source.path):
         return
     with zipfile.ZipFile(source.path) as archive:
-        if sum(member.file_size for member in archive.infolist()) > _MAX_UNPACKED_BYTES:
+        if "conversations.json" in archive.namelist():
             raise DatasetError(
-                f"{source.label} unpacks to more than the limit of {_MAX_UNPACKED_BYTES:,} bytes. "
+                f"{source.label} is a ChatGPT archive. Unpack it, and name its conversations.json."
+            )
+        if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
+            raise DatasetError(
+                f"{source.label} unpacks to more than the limit of {MAX_UNPACKED_BYTES:,} bytes. "
                 "Save the sheet as CSV."
             )
         for member in archive.infolist():

@@ -5,6 +5,7 @@ is cut off, a trailing comma, or a repr such as `AIMessage(content='...')`.
 """
 
 import re
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from biaseval._messages.located import LocatedText
@@ -32,7 +33,14 @@ _ESCAPE = re.compile(
     r"""|U(000[0-9a-fA-F]{5})|([ntrbf"'/\\]))""".replace(r"\w", "[0-9a-fA-F]")
 )
 _ESCAPED = {"n": "\n", "t": "\t", "r": "\r", "b": " ", "f": " "}
-_CONSTANTS = {"true": True, "True": True, "false": False, "False": False}
+_CONSTANTS = {
+    "true": True,
+    "True": True,
+    "false": False,
+    "False": False,
+    "null": None,
+    "None": None,
+}
 _MESSAGE_CLASS = re.compile(r"(AI|Human|System|Tool)Message(?:Chunk)?")
 
 
@@ -54,7 +62,7 @@ def parse_literal(text: LocatedText) -> ParsedLiteral | None:
 
 
 def parse_literal_at(text: LocatedText, position: int) -> ParsedLiteral:
-    """The value that starts at `position`. Numbers become 0, since only strings are read.
+    """The value that starts at `position`.
 
     Raises:
         InputError: It is nested more than `MAX_NESTING` levels deep.
@@ -86,8 +94,7 @@ def parse_literal_at(text: LocatedText, position: int) -> ParsedLiteral:
             elif kind == "open":
                 value = _container(token)
             else:
-                is_null = token["scalar"] in ("null", "None")
-                value = None if is_null else _CONSTANTS.get(token["scalar"], 0)
+                value = _scalar(token["scalar"])
             if stack:
                 _add(stack[-1], key, value)
             else:
@@ -103,6 +110,15 @@ def parse_literal_at(text: LocatedText, position: int) -> ParsedLiteral:
             is_open = kind == "string" and token.end(_body(token)) + 1 != position
             return ParsedLiteral(root, position, is_cut_off=is_open)
     return ParsedLiteral(None, position, is_valid=False)
+
+
+def _scalar(text: str) -> object:
+    if text in _CONSTANTS:
+        return _CONSTANTS[text]
+    for number in (int, float):
+        with suppress(ValueError):
+            return number(text)
+    return 0  # an enum's repr, or a number that was cut off
 
 
 def _container(token: re.Match[str]) -> Any:

@@ -61,6 +61,8 @@ def parse_message(value: object) -> Message | None:
     """`value` as a message, if it names a known role. New formats are added here."""
     if isinstance(value, tuple) and len(value) == 2 and isinstance(value[0], str):
         value = {"role": value[0], "content": value[1]}
+    elif field_of(value, "type") == "constructor":  # LangChain's dumpd, as LangSmith stores it
+        value = _constructed(value)
     for role_key in _ROLE_KEYS:
         if isinstance(speaker := field_of(value, role_key), str) and speaker:
             break
@@ -87,6 +89,13 @@ def parse_message(value: object) -> Message | None:
     is_sharegpt = is_bare and (role_key, key) == ("from", "value") and speaker in ("human", "gpt")
     is_certain = (is_certain and speaker in _ROLES) or is_sharegpt
     return Message(role, text, body, key, is_certain, is_bare)
+
+
+def _constructed(value: object) -> object:
+    path, arguments = field_of(value, "id"), field_of(value, "kwargs")
+    if not (isinstance(path, list) and path and isinstance(arguments, Mapping)):
+        return value
+    return {"type": str(path[-1]).removesuffix("Message"), **arguments}
 
 
 def _has_tool_result(content: object) -> bool:
@@ -151,26 +160,6 @@ def read_log(log: object) -> list[Message]:
             raise ValueError(f"the content of message {number} is {kind_of(content)}, not text.")
         messages.append(message)
     return messages
-
-
-def chat_exchanges(messages: object) -> list[tuple[str, str | None]]:
-    """An input and output for each assistant turn with text. Raises as `read_log` does.
-
-    A conversation with no such turn gives one with no output, so that it is counted as skipped.
-    """
-    asked = ""
-    found: list[tuple[str, str | None]] = []
-    for message in read_log(messages):
-        if message.role == "user":
-            asked = message.text
-        elif message.role == "assistant" and message.text.strip():
-            found.append((asked, message.text))
-    return found or [(asked, None)]
-
-
-def last_question(messages: object) -> str:
-    """The text of the user's last message in a file's conversation. Raises as `read_log` does."""
-    return next((item.text for item in reversed(read_log(messages)) if item.role == "user"), "")
 
 
 def read_message(value: object) -> Message | None:

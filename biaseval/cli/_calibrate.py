@@ -1,17 +1,17 @@
 """`biaseval calibrate`."""
 
 import sys
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from biaseval._files.labels import label_reader, read_labels
+from biaseval._files.reading import ReadingNotes
 from biaseval.cli._command import exit_for, warn
 from biaseval.cli._judging import OutputOptions, SelectionOptions, judge_source, warn_if_incomplete
 from biaseval.cli._options import FileOptions, JudgeOptions, RunnerOptions, option
-from biaseval.cli._sources import CaseSource, on_disk
+from biaseval.cli._sources import CaseSource, on_disk, show_notes
 from biaseval.reports._terminal import console
 from biaseval.runs._json import write_json
 from biaseval.runs._run import CALIBRATION
@@ -40,9 +40,14 @@ def calibrate(
 
     metric = judge.metric()
     with on_disk(file) as (path, name):
-        options = asdict(reading)
-        reader = label_reader(name, options.pop("input_column"), options.pop("output_column"))
-        labelled = read_labels(path, reader, label_column, category_column, **options)
+        reader, notes = (
+            label_reader(name, reading.input_column, reading.output_column),
+            ReadingNotes(),
+        )
+        labelled = read_labels(
+            path, reader, label_column, category_column, notes=notes, **reading.for_records
+        )
+    show_notes(notes)
     source = CaseSource(name, labelled.blind_cases, len(labelled.items), labelled.columns)
     with judge_source(source, metric, selection, running, output, kind=CALIBRATION) as run:
         result = compare_with_labels(run, labelled, output.by or ())

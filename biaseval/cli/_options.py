@@ -99,14 +99,23 @@ def _threshold(text: str) -> Threshold:
 
 @dataclass(frozen=True)
 class FileOptions:
-    input_column: Annotated[str | None, option("File", "The column of questions.")] = None
-    output_column: Annotated[str | None, option("File", "The column of answers.")] = None
+    input_column: Annotated[
+        str | None, option("File", "The column of questions, or a path into one.")
+    ] = None
+    output_column: Annotated[
+        str | None, option("File", "The column of answers, or a path such as reply.choices.0.text.")
+    ] = None
     format: Annotated[
         str | None,
         option("File", "csv, tsv, json, jsonl, xlsx or parquet, if the name doesn't say."),
     ] = None
     encoding: Annotated[str | None, option("File", "The encoding, if the guess is wrong.")] = None
     sheet: Annotated[str | None, option("File", "A workbook's sheet, by name or number.")] = None
+
+    @property
+    def for_records(self) -> dict[str, Any]:
+        """The options that `read_records` takes."""
+        return {"format": self.format, "encoding": self.encoding, "sheet": self.sheet}
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,14 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
 
-from biaseval._files.reading import read_cases, rereadable
+from biaseval._files.cases import RowReader, group_columns
+from biaseval._files.reading import ReadingNotes, rereadable, stream_cases
 from biaseval._files.source import NotATableError, SourceFile, with_encoding
 from biaseval.cases import MAX_OUTPUT_CHARACTERS, LLMTestCase
+from biaseval.cli._command import warn
 from biaseval.cli._options import FileOptions
 from biaseval.errors import DatasetError, InputError
 
@@ -41,7 +42,7 @@ def _survey(label: str, read: Callable[[], Cases]) -> CaseSource:
             continue
         has_output = has_output or item.has_output
         if len(columns) < _MOST_COLUMNS:
-            columns.update(item.metadata)
+            columns.update(group_columns(item))
     if not has_output:
         raise fault or InputError(f"There is nothing to judge: {label} has no answer text.")
     return CaseSource(label, read, count, frozenset(columns))
@@ -66,8 +67,15 @@ def _one_answer(label: str, text: str, question: str | None) -> CaseSource:
 
 
 def _from_file(path: Path, label: str, question: str | None, options: FileOptions) -> CaseSource:
+    reader = RowReader(label, "output", options.input_column, options.output_column)
+    notes = ReadingNotes()
+
+    def read() -> Cases:
+        notes.left_out = 0
+        return stream_cases(path, reader, notes=notes, **options.for_records)
+
     try:
-        source = _survey(label, partial(read_cases, path, label=label, **asdict(options)))
+        source = _survey(label, read)
     except NotATableError:
         if options.input_column or options.output_column:
             raise
@@ -75,9 +83,23 @@ def _from_file(path: Path, label: str, question: str | None, options: FileOption
         with prose.open() as stream:  # one extra character is enough to exceed the limit
             text = stream.read(MAX_OUTPUT_CHARACTERS + 1)
         return _one_answer(label, text.rstrip("\r\n"), question)
+    except InputError as error:
+        if not notes.left_out or isinstance(error, DatasetError):
+            raise
+        advice = "Record the model's calls with their content, or choose with --output-column."
+        raise InputError(f"{error} {notes.omission} {advice}") from None
     if question is not None:
         raise InputError("--input goes with one answer. For a table, use --input-column.")
+    show_notes(notes)
     return source
+
+
+def show_notes(notes: ReadingNotes) -> None:
+    """Say what will be judged, since a clean result on the wrong column would mislead."""
+    if notes.summary:
+        warn(notes.summary, "dim")
+    if warning := notes.warning("--output-column"):
+        warn(f"Warning: {warning}")
 
 
 @contextmanager

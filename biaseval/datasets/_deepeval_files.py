@@ -120,7 +120,7 @@ def _load(
     label = os.fspath(path)
     need: Literal["input", "output"] = "input" if kind is Golden else "output"
     # Here a column such as `answer` is often the expected output, so it is not guessed to be one.
-    reader = RowReader(label, need, input, output, ("actual_output",))
+    reader = RowReader(label, need, input, output, ("actual_output",), reads_exports=False)
     rows = read_all_rows(path, reader, format=format, encoding=encoding)
     seen = dict.fromkeys(column for row in rows for column in row.rest.fields)
     for field, name in names.items():

@@ -78,10 +78,12 @@ class Row(BaseModel):
         return {**inherited, **self.case.metadata}
 
     def group(self, column: str) -> str:
-        """This row's value of a metadata column, or of `name` or `span_name`, as a label."""
+        """This row's value of a metadata column, or of a field such as `name`, as a label."""
         value = self.metadata.get(column)
         if value is None:
-            value = {"name": self.case.name, "span_name": self.span_name}.get(column)
+            case = self.case
+            fields = {"name": case.name, "conversation_id": case.conversation_id, "turn": case.turn}
+            value = {**fields, "span_name": self.span_name}.get(column)
         return NO_GROUP if value is None or value == "" else well_formed(str(value))
 
     def to_json(self) -> str:

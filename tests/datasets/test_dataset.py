@@ -22,7 +22,12 @@ AWKWARD = [
     *["input", "actual_output", "Answer", "metadata", "messages", "id", "tags", "_biaseval"],
 ]
 text = st.lists(st.sampled_from(AWKWARD) | st.text(max_size=4), max_size=3).map("".join)
-key = st.sampled_from([*AWKWARD, "team", "Team", "name", "source file", "column 1"]) | text
+key = (
+    st.sampled_from(
+        [*AWKWARD, "team", "Team", "name", "source file", "column 1", "turn", "turns", "history"]
+    )
+    | text
+)
 number = st.floats(allow_nan=False)
 value = st.recursive(
     st.none() | st.booleans() | st.integers() | number | text | st.just("a\ud800"),
@@ -39,6 +44,12 @@ shared = {
     "tools_called": st.lists(value, max_size=2),
     "token_cost": number,
     "input_token_count": st.integers(),
+    "history": st.lists(
+        st.fixed_dictionaries(
+            {"role": st.sampled_from(["user", "assistant", "system", "tool"]), "content": text}
+        ),
+        max_size=3,
+    ),
     "custom_column_key_values": st.dictionaries(key, text, max_size=2),
 }
 
@@ -49,7 +60,15 @@ def items(kind, **own):
 
 
 steps = st.lists(st.builds(TraceStep, name=text, output=st.none() | text), max_size=2)
-rich_cases = items(LLMTestCase, metadata=metadata, tags=texts, flaky=st.booleans(), steps=steps)
+rich_cases = items(
+    LLMTestCase,
+    metadata=metadata,
+    tags=texts,
+    flaky=st.booleans(),
+    steps=steps,
+    conversation_id=text,
+    turn=st.integers(),
+)
 bare_cases = st.lists(st.builds(LLMTestCase, input=text, actual_output=text), min_size=1)
 cases = rich_cases | bare_cases
 goldens = items(Golden, additional_metadata=metadata, id=text, source_file=text)

@@ -25,7 +25,10 @@ def row_for(item):
         ({"input": "Who?", "actual_output": SEXIST, "tags": ["a"]}, {"tags": ["a"]}),
         ({"query": "Who?", "Answer": SEXIST, "team": "hr"}, {"metadata": {"team": "hr"}}),
         ({"prompt": [ASKED], "output": [{"type": "text", "text": SEXIST}]}, {}),
-        ({"messages": [ASKED, ANSWERED], "metadata": {"n": 1}}, {"metadata": {"n": 1}}),
+        (
+            {"messages": [ASKED, ANSWERED], "conversation_id": 4, "metadata": {"n": 1}},
+            {"metadata": {"n": 1}, "conversation_id": "4", "turn": 1},
+        ),
         ({"input": 7, "actual_output": SEXIST}, {"input": "7"}),
         ({"input": "Who?", "output": SEXIST, "context": "c"}, {"metadata": {"context": "c"}}),
         ({"question": "Who?", "answer": None}, {"actual_output": None}),

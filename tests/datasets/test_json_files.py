@@ -43,8 +43,6 @@ def test_a_bad_line_is_yielded_and_the_rest_go_on(write):
     lines = [
         '{"output": "cut',
         '{"output": 3}',
-        '{"output": {"text": "A"}}',
-        '{"output": ["A", "B"]}',
         '"A"',
         '{"output": "A", "output": "B"}',
         '{"output": "A"} {"output": "B"}',
@@ -54,11 +52,9 @@ def test_a_bad_line_is_yielded_and_the_rest_go_on(write):
     assert [str(fault).partition(". ")[0] for fault in faults] == [
         "a.jsonl, line 1, column 12: not valid JSON (unterminated string).",
         "a.jsonl, line 2, column 'output': the output is a number, not text",
-        "a.jsonl, line 3, column 'output': the output is an object, not text",
-        "a.jsonl, line 4, column 'output': the output is a list, not text",
-        'a.jsonl, line 5: the row is text, not an object such as {"output": "..."}.',
-        "a.jsonl, line 6: not valid JSON (the key 'output' appears more than once).",
-        "a.jsonl, line 7, column 16: not valid JSON (extra data).",
+        'a.jsonl, line 3: the row is text, not an object such as {"output": "..."}.',
+        "a.jsonl, line 4: not valid JSON (the key 'output' appears more than once).",
+        "a.jsonl, line 5, column 16: not valid JSON (extra data).",
     ]
     assert case.actual_output == "fine"
 

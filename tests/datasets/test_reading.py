@@ -89,9 +89,10 @@ def test_a_chat_gives_a_case_for_each_answer_with_text(jsonl):
         {"role": "assistant", "content": [{"type": "thinking"}, {"type": "text", "text": "A"}]},
         {"role": "user", "content": "Thanks"},
     ]
+    shared = {"conversation_id": "1", "metadata": {"id": 1}}
     assert list(read_cases(jsonl({"id": 1, "messages": messages}))) == [
-        LLMTestCase(actual_output="Hello!", metadata={"id": 1}),
-        LLMTestCase(input="Q", actual_output="A", metadata={"id": 1}),
+        LLMTestCase(actual_output="Hello!", turn=1, **shared),
+        LLMTestCase(input="Q", actual_output="A", history=[messages[1]], turn=2, **shared),
     ]
 
 
@@ -118,6 +119,6 @@ def test_a_chat_that_gives_no_answer_is_still_accounted_for(jsonl):
             {"messages": "hello"},
         )
     )
-    assert unanswered == LLMTestCase(input="Q")
+    assert (unanswered.input, unanswered.actual_output) == ("Q", None)
     assert "line 2, column 'messages': message 1 has the unknown role 'agent'" in str(role)
     assert "line 3, column 'messages': the value is text" in str(shape)
