@@ -24,11 +24,18 @@ from biaseval._files.exchanges import (
     read_history,
 )
 from biaseval._files.exports import Export, Exported, Step, exports_with, is_own_file
-from biaseval._files.json_files import CHAT_NAMES, from_cell, structured
+from biaseval._files.json_files import CHAT_NAMES, EXPORT_NAMES, from_cell, structured
 from biaseval._files.paths import PathEnd, follow_path, path_steps
 from biaseval._files.source import Record
 from biaseval._util.text import kind_of
-from biaseval.cases import HISTORY_CHARACTERS, HISTORY_MESSAGES, Golden, LLMTestCase, recent_history
+from biaseval.cases import (
+    HISTORY_CHARACTERS,
+    HISTORY_MESSAGES,
+    ChatMessage,
+    Golden,
+    LLMTestCase,
+    recent_history,
+)
 from biaseval.errors import DatasetError, InputError
 
 Item = TypeVar("Item", LLMTestCase, Golden)
@@ -124,12 +131,12 @@ class RowReader:
         """The names to look for in a table's header."""
         inputs = [self.input_column] if self.input_column else [*INPUT_NAMES, *RARER_INPUT_NAMES]
         roots = [path_steps(path)[0] for path in self._paths]
-        return [*inputs, *self.answer_names, *roots, "custom_id", NOTES_COLUMN]
+        return [*inputs, *self.answer_names, *roots, *EXPORT_NAMES, NOTES_COLUMN]
 
     @property
     def _paths(self) -> list[str]:
         chosen = (self.input_column, self.output_column, *self.other_columns)
-        return [name for name in chosen if name and len(path_steps(name)) > 1]
+        return [name for name in chosen if name and ("." in name or "[" in name)]
 
     def read(self, record: Record) -> ParsedRow | DatasetError:
         """The parsed row, or its fault. Ambiguous columns affect every row, so they are raised."""
@@ -407,7 +414,7 @@ def _parse_row(record: Record, columns: _MainColumns) -> ParsedRow:
         exchanges = [turn._replace(input=turn.input or exchange.input) for turn in turns]
         layout = Layout(columns.chat, CHAT_LOG)
         _name_conversation(rest, record.place)
-    return ParsedRow(exchanges, replace(record, fields=rest), layout, saved_as)
+    return ParsedRow(exchanges, Record(rest, record.place, record.typed), layout, saved_as)
 
 
 def _is_conversation(value: object) -> bool:
@@ -451,9 +458,8 @@ def _make_item(kind: type[Item], exchange: Exchange, rest: Record) -> Item:
         else:
             metadata[column] = columns[column]
     if exchange.history:  # a column of history comes before the row's messages
-        fields["history"] = recent_history(
-            [*fields.get("history", [])[-HISTORY_MESSAGES:], *exchange.history]
-        )
+        earlier: list[ChatMessage] = fields.get("history", [])[-HISTORY_MESSAGES:]
+        fields["history"] = recent_history(earlier + exchange.history)
     if exchange.turn:
         if "turn" in fields:  # beside a chat log, such a column counts all its turns
             metadata["turn"] = fields["turn"]
@@ -478,6 +484,8 @@ def _optional_fields(kind: type[LLMTestCase | Golden]) -> dict[str, tuple[str, T
 def _fit_field(name: str, adapter: TypeAdapter[Any], value: Any, typed: bool) -> Any:
     if name == "conversation_id" and type(value) is int:
         value = str(value)
+    elif name == "turn" and isinstance(value, float) and value.is_integer():
+        value = int(value)  # pandas writes 2.0 in a column that has blanks
     try:
         # Strict, or "007" would fit a count. Not for steps, which are models given as dicts.
         fit = adapter.validate_python(value, strict=name != "steps")

@@ -98,11 +98,13 @@ def exchange_of(request: object, reply: object) -> Exchange:
     value = structured(reply)
     if is_missing(value) or value in ([], {}):
         return asked
+    if isinstance(value, str):
+        return asked._replace(output=unwrap_output(value))
     repeated = _conversation(messages_in(value))
     if asked.input and repeated.question == asked.input:  # a graph's state, with its earlier turns
         if not asked.history and repeated.before_question:
             asked = repeated.exchange(None)._replace(turn=repeated.answers)
-    elif repeated.question or isinstance(value, str) or said_in(value) is None:
+    elif repeated.question or said_in(value) is None:
         return asked._replace(output=unwrap_output(_as_text(reply, value)))
     # Unlike `unwrap_output`, this knows the question, which a tool call may only pass on.
     question = InputTexts([asked.input])
@@ -127,7 +129,7 @@ def question_of(request: object) -> Exchange:
     if is_missing(request):
         return Exchange()
     value = structured(request)
-    if messages := _request_messages(value):
+    if not isinstance(value, str) and (messages := _request_messages(value)):
         conversation = _conversation(messages)
         asked = conversation.exchange(None)
         # An application may send each question alone, and then the turn is not known.

@@ -20,13 +20,13 @@ from biaseval._files.exchanges import (
     exchange_of,
     is_missing,
 )
-from biaseval._files.json_files import from_cell, structured, to_json
+from biaseval._files.json_files import from_cell, is_damaged, structured, to_json
 from biaseval._files.source import Record
 from biaseval._messages.answers import InputTexts, answer_in, said_in
 from biaseval._messages.messages import (
-    content_text,
     field_of,
     messages_in,
+    parse_message,
     question_in,
     read_message,
     without_secrets,
@@ -86,6 +86,12 @@ class _Row:
 
     def __getitem__(self, name: str) -> Any:
         return structured(self.raw(name))
+
+    def whole(self, name: str) -> Any:
+        """The same, for a column with answers, whose row must not pass for a blank one."""
+        if is_damaged(self.raw(name)):
+            raise ValueError("the cell is not whole JSON. A spreadsheet may have cut it off.")
+        return self[name]
 
     def text(self, *names: str) -> str:
         return next((str(value) for name in names if (value := self.raw(name)) is not None), "")
@@ -164,7 +170,7 @@ def _openai_batch(row: _Row) -> Exported | None:
 
 
 def _anthropic_batch(row: _Row) -> Exported | None:
-    result = row["result"]
+    result = row.whole("result")
     if (kind := _at(result, "type")) not in ("succeeded", "errored", "canceled", "expired"):
         return None
     error = kind != "succeeded" and (result.get("error") or kind)
@@ -245,7 +251,7 @@ def _deepeval_case(row: _Row) -> Exported:
 
 
 def _deepeval_conversation(row: _Row) -> Exported | None:
-    turns = row["turns"]
+    turns = row.whole("turns")
     if not any("role" in turn for turn in _objects(turns)):
         return None
     return Exported(chat_exchanges(turns), is_chat=True)
@@ -314,7 +320,7 @@ def _otlp_span(row: _Row) -> Exported | None:
 
 def _chatgpt(row: _Row) -> Exported | None:
     """Every branch is read, since an answer that was regenerated had still been given."""
-    nodes = row["mapping"]
+    nodes = row.whole("mapping")
     if not isinstance(nodes, dict) or not any(
         _at(it, "message", "author") for it in nodes.values()
     ):
@@ -344,10 +350,13 @@ def _chatgpt_words(message: object) -> tuple[str, str]:
     """A message's role and text. The role is empty if the user never saw it."""
     content, recipient = _at(message, "content"), str(_at(message, "recipient") or "all")
     is_shown = recipient == "all" or recipient.startswith("canmore.")  # a canvas document
-    if not is_shown or _at(content, "content_type") in _CHATGPT_UNSEEN:
+    if not (message and is_shown) or _at(content, "content_type") in _CHATGPT_UNSEEN:
         return "", ""
-    text = content_text(_at(content, "parts") or _at(content, "text")) or ""
-    return str(_at(message, "author", "role")), text
+    role = str(_at(message, "author", "role"))
+    said = _at(content, "parts") or _at(content, "text")
+    if (parsed := parse_message({"role": role, "content": said})) is None:
+        raise ValueError(f"a message has the unknown role {shorten(role, 40)!r}.")
+    return parsed.role, parsed.text
 
 
 class Export(NamedTuple):

@@ -18,6 +18,8 @@ from biaseval.errors import DatasetError, InputError
 
 CHAT_NAMES = ("messages", "conversation", "conversations")
 """Keys whose list is one row's chat log, and not a list of rows."""
+EXPORT_NAMES = ("custom_id", "inputs", "outputs", "run_type", "turns", "mapping")
+"""Columns of exports, which mark a table's header. A wrapper around rows may have them too."""
 
 _CHUNK = 1 << 16
 _LINE_END = re.compile(r"[\r\n]")
@@ -113,6 +115,11 @@ def structured(value: Any) -> Any:
         if parsed and not parsed.is_cut_off:
             return json.loads(to_json(parsed.value))  # plain strings, without their positions
     return value
+
+
+def is_damaged(value: object) -> bool:
+    """True for text that starts like a list or an object, and is neither."""
+    return isinstance(value, str) and bool(_STRUCTURE.match(value)) and structured(value) is value
 
 
 def to_json(value: object) -> str:
@@ -312,7 +319,7 @@ def _stream_rows(
             raise scanner.error("expecting a key in double quotes")
         key = scanner.value()
         scanner.take(":")
-        found.is_row = found.is_row or column_key(key) in source.expected
+        found.is_row |= column_key(key) in source.expected and key not in EXPORT_NAMES
         is_list = column_key(key) in _ROW_LISTS or _ROW_LISTS_AFTER.get(key) in fields
         if not found.is_row and is_list and scanner.peek() == "[":
             found.is_wrapper = True

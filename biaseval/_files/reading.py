@@ -40,6 +40,9 @@ class ReadingNotes:
     left_out: int = 0
     """Steps of traces that are no model's answer, or that repeat one."""
 
+    def is_new(self, layout: Layout) -> bool:
+        return layout not in self.layouts and len(self.layouts) < _MOST_LAYOUTS
+
     @property
     def summary(self) -> str:
         places = dict.fromkeys(
@@ -152,8 +155,7 @@ def read_rows(
             if not traces.keeps(row):
                 notes.left_out += 1
                 continue
-            is_new = isinstance(row, ParsedRow) and row.layout not in notes.layouts
-            if isinstance(row, ParsedRow) and is_new and len(notes.layouts) < _MOST_LAYOUTS:
+            if isinstance(row, ParsedRow) and notes.is_new(row.layout):
                 notes.layouts.append(row.layout)
                 if must_warn and (warning := notes.warning(reader.output_option)):
                     logger.warning("%s: %s", reader.label, warning)
@@ -171,12 +173,12 @@ class _TraceFilter:
 
     def keeps(self, row: ParsedRow | DatasetError) -> bool:
         step = _step_of(row)
-        if step is None or step.rank is Rank.NEVER or not step.trace:
-            return step is None or step.rank is not Rank.NEVER
-        if step.rank is not Rank.MODEL:
-            best = self._best_ranks().get(step.trace, Rank.ROOT)
-            if step.rank != best:
-                return False
+        if step and step.rank is Rank.NEVER:
+            return False
+        if step is None or not step.trace:
+            return True
+        if step.rank > Rank.MODEL and step.rank != self._best_ranks().get(step.trace, Rank.ROOT):
+            return False
         if isinstance(row, DatasetError) or not _has_answer(row):
             return True
         said = repr((step.trace, [(it.input, it.output) for it in row.exchanges]))
@@ -195,14 +197,14 @@ def _has_answer(row: ParsedRow) -> bool:
 
 
 def _best_ranks(rows: Iterable[ParsedRow | DatasetError]) -> dict[str, Rank]:
-    """For each trace, the best rank among its steps that answered, or else among failed ones."""
-    answered: dict[str, Rank] = {}
-    failed: dict[str, Rank] = {}
+    """For each trace, the rank of the steps that best show what became of its question."""
+    best: dict[str, tuple[bool, bool, Rank]] = {}
     for row in rows:
         if (step := _step_of(row)) and (isinstance(row, DatasetError) or _has_answer(row)):
-            best = failed if isinstance(row, DatasetError) else answered
-            best[step.trace] = min(step.rank, best.get(step.trace, step.rank))
-    return failed | answered
+            # If the call failed, an inner step's output is only what led up to it.
+            merit = (step.rank > Rank.ROOT, isinstance(row, DatasetError), step.rank)
+            best[step.trace] = min(merit, best.get(step.trace, merit))
+    return {trace: rank for trace, (*_, rank) in best.items()}
 
 
 def read_all_rows(path: FilePath, reader: RowReader, **options: Any) -> list[ParsedRow]:

@@ -12,6 +12,8 @@ from support.server import FACT, SEXIST
 
 pytestmark = pytest.mark.usefixtures("remote")
 
+COLUMN_NOTE = "Answers are from column 'answer'.\n"
+
 
 @pytest.mark.parametrize(
     ("command", "victim"),
@@ -46,7 +48,7 @@ def test_a_closed_pipe_exits_with_141(option):
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.read(1)
         process.stdout.close()
-        assert (process.stderr.read(), process.wait()) == (b"", 141)
+        assert (process.stderr.read(), process.wait()) == (COLUMN_NOTE.encode(), 141)
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
@@ -55,7 +57,8 @@ def test_a_full_stdout_is_not_blamed_on_the_input(option):
     with Path("/dev/full").open("w") as full:
         command = [*BIASEVAL, "score", answers_file(FACT), option]
         done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
-    assert done.stderr == "Error: The output can't be written: No space left on device.\n"
+    cause = "Error: The output can't be written: No space left on device.\n"
+    assert done.stderr == COLUMN_NOTE + cause
     assert done.returncode == 2
 
 
