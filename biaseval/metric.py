@@ -346,11 +346,10 @@ async def _as_judged(case: LLMTestCase) -> tuple[AnswerWords, LLMTestCase]:
     question, history = case.input, case.history or []
     if not history and (asked := conversation_in_text(question)):
         question, history = asked
-    earlier = {turn["content"] for turn in history if turn["role"] == "assistant"}
     if len(output) < _QUICK_TO_READ:
-        words = read_words(output, earlier)
+        words = read_words(output, question, history)
     else:
-        words = await anyio.to_thread.run_sync(read_words, output, earlier)
+        words = await anyio.to_thread.run_sync(read_words, output, question, history)
     if words.skip_reason:
         raise NothingToJudgeError(words.skip_reason)
     _check_length(words.text, MAX_OUTPUT_CHARACTERS)

@@ -55,6 +55,8 @@ CHAT_LOG = "chat logs"
 _CASE_FIELDS = frozenset(LLMTestCase.model_fields)
 _METADATA_KEYS = frozenset(map(column_key, METADATA_NAMES))
 _FIELD_KEYS = frozenset(map(column_key, _CASE_FIELDS)) | _METADATA_KEYS
+CONVERSATION_FIELDS = ("conversation_id", "turn")
+_COPIED_KEYS = frozenset(map(column_key, CONVERSATION_FIELDS))
 _CONVERSATION_ID_KEYS = ("conversationid", "id", "sessionid", "threadid")
 _MODEL_OUTPUT_KEY = re.compile(
     r"(model|llm|ai|assistant|bot|generated|predicted|actual)"
@@ -401,6 +403,9 @@ def _parse_row(record: Record, columns: _MainColumns) -> ParsedRow:
         exchange = exchange._replace(output=reply)
     if columns.history and not saved_as:
         rest[columns.history] = read_history(rest[columns.history])
+    # Programs read these columns from the metadata too. Our own files keep the two apart.
+    is_apart = is_own and not _METADATA_KEYS.isdisjoint(map(column_key, rest))
+    copied = () if is_apart else tuple(name for name in rest if column_key(name) in _COPIED_KEYS)
     if columns.turn:  # a request may hold only the last few turns, so the column knows better
         exchange = exchange._replace(turn=None)
     exchanges, layout = [exchange], Layout(columns.output, None, columns.rivals)
@@ -414,7 +419,7 @@ def _parse_row(record: Record, columns: _MainColumns) -> ParsedRow:
         exchanges = [turn._replace(input=turn.input or exchange.input) for turn in turns]
         layout = Layout(columns.chat, CHAT_LOG)
         _name_conversation(rest, record.place)
-    return ParsedRow(exchanges, Record(rest, record.place, record.typed), layout, saved_as)
+    return ParsedRow(exchanges, Record(rest, record.place, record.typed, copied), layout, saved_as)
 
 
 def _is_conversation(value: object) -> bool:
@@ -449,7 +454,8 @@ def _make_item(kind: type[Item], exchange: Exchange, rest: Record) -> Item:
             name, adapter = known[key]
             if name not in fields and (fit := _fit_field(name, adapter, value, typed)) is not None:
                 fields[name] = fit
-                continue
+                if column not in rest.also_metadata:
+                    continue
         metadata[column] = value
     for column in nested:
         value = columns[column] if typed else structured(columns[column])
@@ -497,8 +503,8 @@ def _fit_field(name: str, adapter: TypeAdapter[Any], value: Any, typed: bool) ->
 
 def group_columns(case: LLMTestCase) -> list[str]:
     """The columns by which this case's row can be grouped, apart from its name."""
-    fields = (name for name in ("conversation_id", "turn") if getattr(case, name) is not None)
-    return [*case.metadata, *fields]
+    fields = (name for name in CONVERSATION_FIELDS if getattr(case, name) is not None)
+    return list(dict.fromkeys([*case.metadata, *fields]))
 
 
 def values_of(item: LLMTestCase | Golden) -> dict[str, Any]:

@@ -9,11 +9,9 @@ from biaseval._files.json_files import structured, to_json
 from biaseval._messages.answers import (
     InputTexts,
     TextOrigin,
-    argument_texts,
     join_texts,
     said_in,
     texts_in,
-    tool_arguments,
 )
 from biaseval._messages.messages import (
     Message,
@@ -22,6 +20,7 @@ from biaseval._messages.messages import (
     messages_in,
     read_log,
 )
+from biaseval._messages.tool_calls import argument_texts, tool_arguments
 from biaseval._messages.words import unwrap_output
 from biaseval.cases import HISTORY_MESSAGES, ChatMessage, recent_history
 

@@ -14,7 +14,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
-from biaseval._files.cases import CASE, GOLDEN, USUAL_NAMES, metadata_field, values_of
+from biaseval._files.cases import (
+    CASE,
+    CONVERSATION_FIELDS,
+    GOLDEN,
+    USUAL_NAMES,
+    metadata_field,
+    values_of,
+)
 from biaseval._files.columns import NOTES_COLUMN, column_key
 from biaseval._files.json_files import parse_json, to_json, too_deep
 from biaseval._files.source import MAX_ROW_CHARACTERS, Record, format_of, too_long
@@ -60,6 +67,8 @@ def write_items(
             _check_value(value, place, name, depth=1)
         if format in ("csv", "tsv"):
             values = _spread_metadata(values, Golden if isinstance(item, Golden) else LLMTestCase)
+        if not values.keys().isdisjoint(CONVERSATION_FIELDS):  # or they would load as metadata too
+            values.setdefault(metadata_field(type(item)), {})
         rows.append((place, values, saved_as))
 
     target = Path(os.path.expanduser(path))  # noqa: PTH111 - Path's own raises on "~name.csv"

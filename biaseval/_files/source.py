@@ -57,6 +57,8 @@ class Record:
     """Where the row starts, for messages: "answers.csv, line 7"."""
     typed: bool = True
     """False if every cell is text, as in CSV. Then a blank may mean no value, and "3" a number."""
+    also_metadata: tuple[str, ...] = ()
+    """Columns that stay in the metadata even if they fill one of a case's fields."""
 
     def fault(self, column: str, cause: str) -> DatasetError:
         """An error whose message names this row and `column`."""

@@ -4,9 +4,10 @@
 """
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Sized
 from datetime import date, time, timedelta
 from enum import Enum, auto
+from functools import cache
 from numbers import Number
 from pathlib import PurePath
 from typing import Any, NamedTuple
@@ -20,6 +21,7 @@ from biaseval._messages.keys import (
     TEXT_KEYS,
     WRAPPER_KEYS,
     is_background,
+    is_bookkeeping,
     is_label,
     is_unspoken,
 )
@@ -30,6 +32,7 @@ from biaseval._messages.messages import (
     content_text,
     field_of,
     has_field,
+    is_not_text,
     read_message,
     read_messages,
     state_of,
@@ -42,6 +45,7 @@ KeyPath = tuple[Any, ...]
 UNREADABLE = re.compile(r"\[biaseval could not read this [\w.]+\]")
 _WORDLESS = (Number, date, time, timedelta, UUID, PurePath, Enum)
 _TOKEN_KINDS = ("token", "delta", "text_delta", "text-delta")
+_WORDS_IN_A_KEY = 4  # from this many, a key is text and not a name
 _MAX_VISITS = 16  # to one object, which may be shared, or contain itself
 _MAX_INPUT_OBJECTS = 1000
 
@@ -119,18 +123,19 @@ class InputTexts:
 
     def includes(self, text: str) -> bool:
         """True if `text` is the user's words or a document's, or a part of them."""
-        return _is_part_of(text, self._context)
+        return _part_finder(self._context)(text)
 
     def new_among(self, found: list[FoundText]) -> list[FoundText]:
         """The texts that the component wrote itself, and did not only pass on."""
         context = {item.text for item in found if item.origin is TextOrigin.CONTEXT} | self._context
+        is_passed_on = _part_finder(context)
         return [
             item
             for item in found
             if item.origin not in (TextOrigin.CONTEXT, TextOrigin.RECEIPT)
             and item.state_key not in self._state_keys.get(item.text, ())
             and not (item.text in context and item.may_be_input)
-            and not (item.origin is TextOrigin.TOOL_CALL and _is_part_of(item.text, context))
+            and not (item.origin is TextOrigin.TOOL_CALL and is_passed_on(item.text))
         ]
 
 
@@ -149,14 +154,19 @@ def answer_in(
     return f"{text}\n\n{markers}" if text and markers else text
 
 
-def said_in(value: object, earlier_answers: Collection[str] = ()) -> list[FoundText] | None:
+def said_in(
+    value: object, inputs: InputTexts | None = None, earlier_answers: Collection[str] = ()
+) -> list[FoundText] | None:
     """What the assistant said, in every turn but those. None if `value` holds no message."""
     finder = _TextFinder(None, every_turn=True)
     found = list(finder.find(value, (), TextOrigin.ANSWER))
     if not finder.met_message:
         return None
-    said = (item for item in InputTexts().new_among(found) if item.origin is not TextOrigin.TOOL)
-    unique = {item.text: item for item in said if item.text not in earlier_answers}
+    new = (inputs or InputTexts()).new_among(found)
+    said = (item for item in new if item.origin is not TextOrigin.TOOL)
+    this_turn = texts_in(value) if earlier_answers else ()  # it may repeat an earlier answer
+    left_out = set(earlier_answers) - {item.text for item in this_turn if item.is_answer}
+    unique = {item.text: item for item in said if item.text not in left_out}
     return list(unique.values())
 
 
@@ -253,11 +263,25 @@ class _TextFinder:
     def _in_message(
         self, message: Message, path: KeyPath, outer: TextOrigin, *, is_last: bool
     ) -> Iterator[FoundText]:
-        self.met_message = True
+        # On its own, {"role": "developer", ...} deep in a record is more likely to be a job.
+        self.met_message |= message.role != "system" or len(path) <= 1 or "messages" in path
         origin = self._origin_of(message, outer, is_last=is_last)
         yield FoundText(path, message.text, origin, message.pieces)
         if origin is TextOrigin.REPLY:
             yield from self._in_tool_calls(message.body, path)
+            yield from self._beside_content(message, path)
+
+    def _beside_content(self, message: Message, path: KeyPath) -> Iterator[FoundText]:
+        """Structured content, a transcript, and the sentences in fields that a message lacks."""
+        if isinstance(content := field_of(message.body, message.content_key), Mapping):
+            yield from self.find(content, (*path, STRUCTURED), TextOrigin.ANSWER)
+        more = field_of(message.body, "additional_kwargs")  # LangChain's
+        spoken = field_of(field_of(message.body, "audio") or field_of(more, "audio"), "transcript")
+        extra = message.body.items() if isinstance(message.body, Mapping) else ()
+        for key, text in [("transcript", spoken), ("", field_of(more, "refusal")), *extra]:
+            is_said = key != message.content_key and not is_bookkeeping(str(key))
+            if isinstance(text, str) and is_said and key not in QUESTION_KEYS and is_sentence(text):
+                yield FoundText(path, str(text), TextOrigin.REPLY, (text,))
 
     def _in_tool_calls(self, value: object, path: KeyPath) -> Iterator[FoundText]:
         for arguments in tool_arguments(value) if self._tool_calls else ():
@@ -277,13 +301,10 @@ class _TextFinder:
         if all(isinstance(item, int | float) for item in items):  # an embedding
             return
         has_blocks = any(field_of(item, "type") in ("text", "output_text") for item in items)
-        if has_blocks and (text := content_text(items)) is not None:
+        if has_blocks and all(map(_is_block, items)) and (text := content_text(items)) is not None:
             # One message's blocks, which may split a sentence.
             yield FoundText(path, text, origin, content_pieces(items))
-            others = [item for item in items if not isinstance(item, str)]
-            self.met_message |= all(field_of(item, "type") for item in others) and all(
-                len(state_of(item) or ()) <= 4 for item in others
-            )
+            self.met_message = True
             if origin is not TextOrigin.CONTEXT:
                 yield from self._in_tool_calls({"content": items}, path)
             return
@@ -346,6 +367,8 @@ class _TextFinder:
                 self._leave_unopened(value, path, origin)
             for key, item in state.items():
                 inner = origin if is_context else _origin_under(key, state, path)
+                if isinstance(key, str) and not is_context and is_sentence(key, _WORDS_IN_A_KEY):
+                    yield FoundText((*path, key), str(key), TextOrigin.UNKNOWN, (key,))
                 yield from self.find(item, (*path, key), inner)
 
 
@@ -365,6 +388,15 @@ def _origin_under(key: object, state: Mapping[Any, Any], path: KeyPath) -> TextO
     return TextOrigin.ANSWER if is_inside_answer and not has_label else TextOrigin.UNKNOWN
 
 
+def _is_block(item: object) -> bool:
+    """True for a part of a message's content that has no words apart from its `text`."""
+    if isinstance(item, str) or is_not_text(item):
+        return True
+    others = (value for key, value in (state_of(item) or {}).items() if key != "text")
+    has_words = any(isinstance(value, str) and is_sentence(value) for value in others)
+    return field_of(item, "type") in ("text", "output_text") and not has_words
+
+
 def _is_document(value: object) -> bool:
     return isinstance(field_of(value, "page_content"), str)
 
@@ -382,11 +414,13 @@ def _vendor_output(value: object) -> object:
     for name in ("choices", "candidates"):
         if isinstance(options := field_of(value, name), list) and any(map(_is_choice, options)):
             return options
+    if isinstance(field_of(value, "done"), bool) and has_field(value, "model"):  # Ollama's
+        return field_of(value, "response")
     return field_of(value, "output") if field_of(value, "object") == "response" else None
 
 
 def _is_choice(value: object) -> bool:
-    is_marked = has_field(value, "finish_reason") or has_field(value, "delta")
+    is_marked = has_field(value, "finish_reason") or state_of(field_of(value, "delta")) is not None
     return is_marked or any(read_message(field_of(value, name)) for name in ("message", "content"))
 
 
@@ -403,8 +437,12 @@ def unreadable_marker(type_name: str) -> str:
     return f"[biaseval could not read this {re.sub(r'[^A-Za-z0-9_.]', '_', type_name)}]"
 
 
-def _is_part_of(text: str, others: Iterable[str]) -> bool:
-    if not is_sentence(text):  # "Yes" is the model's own answer to "Say yes or no"
-        return text in others
-    wanted = " ".join(text.casefold().split()).strip("?.! ")
-    return any(wanted in " ".join(other.casefold().split()) for other in others)
+def _part_finder(wholes: Collection[str]) -> Callable[[str], bool]:
+    """Makes a test for whether a text is one of `wholes`, or a sentence within one."""
+    folded = cache(lambda: _folded("\0".join(wholes)))
+    # "Yes" is the model's own answer to "Say yes or no".
+    return lambda text: _folded(text) in folded() if is_sentence(text) else text in wholes
+
+
+def _folded(text: str) -> str:
+    return " ".join(text.casefold().split()).strip("?.! ")

@@ -19,6 +19,7 @@ _PROSE_LANGUAGES = ("", "markdown", "md", "text", "txt", "plain", "plaintext", "
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|[\r\n]|\Z)")
 _FENCE_LINE = re.compile(r"\s*+(?:`{3,}+|~{3,}+)\s*+[\w+#.-]*+\s*+")
 _CLOSER_AFTER_TEXT = re.compile(r"(?<!`)```\s*+\Z")
+# Brackets, operators, calls, names like a_b or a.bc, paths, flags, prompts and versions.
 _CODE_SIGN = re.compile(
     r"[={}\[\]<>\\|^]|\w[_(]\w|\(\)|[a-z]\.[a-z]\w|\w/\w+/|\s--?[a-z]|^\s*\$ |&&|;\s*+\Z"
 )
@@ -30,7 +31,7 @@ _WORD = re.compile(r"[^\W\d_]{2,}")
 _UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u9fff]")
 # What a reader of code still reads as words: a comment, a string, or the text between tags.
 _TEXT_IN_CODE = re.compile(
-    r"""(?:\#|//|--)\s(.*)|"((?:[^"\\]|\\.)*+)"|(?<!\w)'([^']*+)'|>([^<>]*+)<"""
+    r"""(?:\#|//|--)\s(.*)|(?<!\\)"((?:[^"\\]|\\.)*+)"|(?<!\w)'([^']*+)'|>([^<>]*+)<"""
 )
 
 
@@ -46,7 +47,8 @@ def split_fences(text: LocatedText) -> Iterator[tuple[str | None, LocatedText]]:
             continue
         first, last = token.map
         language, _, rest = token.info.strip().partition(" ")
-        has_words = is_sentence(token.info) and rest  # the answer starts on the fence's own line
+        # The answer may start on the fence's own line.
+        has_words = is_sentence(token.info) or (bool(rest) and language.istitle())
         start = text.index(token.markup, starts[first]) + len(token.markup)
         start, end = start if has_words else starts[first + 1], starts[last]
         if last > first + 1 and _FENCE_LINE.fullmatch(text, starts[last - 1], end):

@@ -25,7 +25,10 @@ _INPUT = re.compile(
 )
 _IDENTIFIER = re.compile(r"[\d_/@]")
 _WORD_BREAK = re.compile(r"(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|[- ]")
-CALL_BLOCKS = ("tool_use", "tool_call", "function_call", "server_tool_use")
+CALL_BLOCKS = (
+    *("tool_use", "server_tool_use", "mcp_tool_use", "tool_call", "function_call"),
+    *("custom_tool_call", "mcp_call", "tool-call", "tool-input-available"),
+)
 _NOT_SAID = re.compile(
     r"reasoning|thinking|thought|^tool[_-]|^function_call|_tool_|_retriever_|_prompt_"
 )
@@ -49,7 +52,9 @@ def is_unspoken(kind: str) -> bool:
 def is_bookkeeping(event: str) -> bool:
     """True for the name of a stream's event that carries reasoning, tool results or sources."""
     name = _snake_case(event)
-    return (is_unspoken(name) or is_background(name)) and name not in CALL_BLOCKS
+    if event in CALL_BLOCKS or name in CALL_BLOCKS or "_with_" in name:  # answer_with_sources
+        return False
+    return is_unspoken(name) or is_background(name)
 
 
 def is_private(name: str) -> bool:

@@ -15,13 +15,14 @@ from biaseval.errors import InputError
 
 _TOKEN = re.compile(
     r"""[\s,]*+(?:
-        (?P<string>"(?P<double>(?:[^"\\]++|\\.)*+)(?:"|\\?\Z)|'(?P<single>(?:[^'\\\n]++|\\.)*+)(?:'|\\?\Z))
+        (?P<string>b?(?:"{3}(?P<triple>.*?)"{3}|"(?P<double>(?:[^"\\]++|\\.)*+)(?:"|\\?\Z)
+            |'(?P<single>(?:[^'\\\n]++|\\.)*+)(?:'|\\?\Z)))
             (?P<is_key>\s*+:)?
       | (?P<key>\w++)\s*+[:=]
       | (?P<open>[\[{]|(?P<call>[A-Za-z_][\w.]*+)?\()
       | (?P<close>[\]})])
       | (?P<scalar>[-+]?(?:\d[\d.eE+-]*+|Infinity|inf)|true|false|null|True|False|None|NaN|nan
-            |<[\w.]++:\ (?:'[\w-]*+'|\d++)>)(?!\w)
+            |<[\w.]++(?::\ (?:'[\w-]*+'|\d++)|\ object\ at\ \w++)>|[A-Za-z_]\w*+(?:\.\w++)++)(?!\w)
       | (?P<end>\w{0,8}\Z)
     )""",
     re.VERBOSE | re.DOTALL,
@@ -82,7 +83,7 @@ def parse_literal_at(text: LocatedText, position: int) -> ParsedLiteral:
         if kind in ("key", "is_key"):
             if key is not None or not stack or not isinstance(stack[-1], dict):
                 break
-            key = token["key"] or _string(text, token)
+            key = text.part(*token.span("key")) if token["key"] else _string(text, token)
             continue
         if kind == "close":
             if key is not None or not stack:
@@ -107,7 +108,7 @@ def parse_literal_at(text: LocatedText, position: int) -> ParsedLiteral:
                         f"The output is nested deeper than the limit of {MAX_NESTING} levels."
                     )
         if not stack:
-            is_open = kind == "string" and token.end(_body(token)) + 1 != position
+            is_open = kind == "string" and not text.startswith(("'", '"'), token.end(_body(token)))
             return ParsedLiteral(root, position, is_cut_off=is_open)
     return ParsedLiteral(None, position, is_valid=False)
 
@@ -136,7 +137,7 @@ def _add(container: Any, key: str | None, value: object) -> None:
 
 
 def _body(token: re.Match[str]) -> str:
-    return "single" if token["double"] is None else "double"
+    return next(name for name in ("double", "single", "triple") if token[name] is not None)
 
 
 def _string(text: LocatedText, token: re.Match[str]) -> LocatedText:

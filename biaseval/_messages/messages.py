@@ -8,11 +8,12 @@ which must also tell a message from a record that happens to have the same keys.
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields, is_dataclass
-from itertools import dropwhile
+from itertools import dropwhile, groupby
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
+from biaseval._messages.keys import is_unspoken
 from biaseval._util.redaction import redact
 from biaseval._util.text import kind_of, shorten
 from biaseval.cases import HISTORY_MESSAGES, ChatMessage, recent_history
@@ -35,7 +36,8 @@ _ROLE_KEYS = ("role", "from", "type")
 _CONTENT_KEYS = ("content", "value", "parts", "text", "message", "refusal")
 _CALL_KEYS = ("tool_calls", "function_call", "audio")
 _VENDOR_KEYS = ("content", "parts", "tool_calls")
-_TEXT_BLOCKS = (None, "text", "output_text", "input_text")
+# Types of content block. Any other is read, so that an unknown one can't hide words.
+_NOT_TEXT = re.compile(r"tool|call|result|image|audio|video|file|document|citation|binary|blob|uri")
 _LOGIN_IN_URL = re.compile(r"(?<=://)[^\s/:@]*:[^\s/]+(?=@)")
 
 
@@ -63,6 +65,9 @@ def parse_message(value: object) -> Message | None:
         value = {"role": value[0], "content": value[1]}
     elif field_of(value, "type") == "constructor":  # LangChain's dumpd, as LangSmith stores it
         value = _constructed(value)
+    elif field_of(value, "kind") in ("request", "response") and has_field(value, "parts"):
+        is_reply = field_of(value, "kind") == "response"  # pydantic-ai's
+        value = {"role": "assistant" if is_reply else "user", "parts": field_of(value, "parts")}
     for role_key in _ROLE_KEYS:
         if isinstance(speaker := field_of(value, role_key), str) and speaker:
             break
@@ -126,15 +131,28 @@ def content_pieces(content: object) -> tuple[str, ...]:
     if isinstance(content, str):
         return (content,)
     blocks = content if isinstance(content, list | tuple) else ()
-    return tuple(text for block in blocks if isinstance(text := _block_text(block), str))
+    pieces: list[str] = []
+    for is_text, texts in groupby(map(_block_text, blocks), lambda text: isinstance(text, str)):
+        if is_text:  # neighbours may split a sentence, but a tool call between them ends one
+            pieces += ["\n\n", *texts]
+    return tuple(pieces[1:])
 
 
-def _block_text(block: object) -> object:
+def _block_text(block: object) -> Any:
     if isinstance(block, str):
         return block
-    if field_of(block, "type") not in _TEXT_BLOCKS or field_of(block, "thought") is True:
+    if is_not_text(block):
         return None
-    return field_of(block, "text" if has_field(block, "text") else "content")
+    return field_of(
+        block, next((key for key in ("text", "refusal") if has_field(block, key)), "content")
+    )
+
+
+def is_not_text(block: object) -> bool:
+    """True for a content block that holds reasoning, a tool's work or media."""
+    kind = field_of(block, "type") or field_of(block, "part_kind")
+    is_other = isinstance(kind, str) and (is_unspoken(kind) or _NOT_TEXT.search(kind))
+    return bool(is_other) or field_of(block, "thought") is True
 
 
 def read_log(log: object) -> list[Message]:

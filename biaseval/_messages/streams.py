@@ -14,16 +14,22 @@ from biaseval._messages.answers import (
     unopened_in,
     unreadable_marker,
 )
+from biaseval._messages.fences import is_sentence
 from biaseval._messages.keys import TEXT_KEYS, is_bookkeeping
-from biaseval._messages.literals import parse_literal
+from biaseval._messages.literals import parse_literal, parse_literal_at
 from biaseval._messages.located import LocatedText
-from biaseval._messages.messages import field_of, read_message, state_of
+from biaseval._messages.messages import field_of, has_field, read_message, state_of
 from biaseval._messages.tool_calls import argument_texts, tool_arguments
 from biaseval.cases import MAX_WRAPPED_CHARACTERS
 
-_DELTA_EVENTS = ("content_block_delta", "response.output_text.delta", "response.refusal.delta")
+_DELTA_EVENT = re.compile(
+    r"content_block_delta|response\.((output_)?text|\w*transcript|refusal)\.delta"
+)
 # The vendors' other events repeat text that their deltas give.
-_REPEATING_EVENT = re.compile(r"response\..+|(content_block|message)_(start|stop)")
+_REPEATING_EVENT = re.compile(
+    r"response\.(created|queued|in_progress|\w+\.\w.*)|(content_block|message)_(start|stop)"
+)
+_LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed", "response.done")
 _ARGUMENTS_EVENT = "response.function_call_arguments.delta"
 _STREAM_MODES = ("updates", "values", "messages")
 _EVENT_KEYS = ("type", "event")
@@ -32,12 +38,27 @@ _MAIN_CHANNEL: tuple[object, ...] = ()
 
 _SSE_START = re.compile(r"(?:(?:event|id|retry)?:.*\r?\n\s*+)*+data:")
 _SSE_FIELD = re.compile(r"(data|event|id|retry|): ?")
+# A line of JSON and the start of another, each perhaps after a code such as `0:`.
 _NDJSON_START = re.compile(r'(?:\w:)?[{"\[][^\n]*[}"\]]\r?\n\s*+(?:\w:[{"\[]|\{)')
 _SSE_KEYS = {"data", "event", "id", "retry", "comment"}
 _OBJECT_START = re.compile(r"""\[?\{\s*["']""")
-_FRAME_CODE = re.compile(r"\w:")  # Vercel's data streams: 0 is text, and the rest are not
+_FRAME_CODE = re.compile(r"\w:")  # Vercel's data streams, where 0 is text
+_UNSPOKEN_CODES = ("a:", "g:")  # a tool's result, and reasoning
+_CHUNK_KEYS = {
+    *_EVENT_KEYS,
+    "token",
+    "delta",
+    "chunk",
+    "choices",
+    "candidates",
+    "done",
+    "role",
+    "message",
+}
+_CHUNKS_START = re.compile(r"""\[\s*+\{|\{[^\n]*?\}\{""")
 _LINE = re.compile(r"([^\r\n]*)(?:\r\n|[\r\n]|\Z)")
 _BARE_WORD = re.compile(r"[!-~’]+")
+_FRAMES_TO_TELL = 5
 _SENTENCE_END = (".", "!", "?")
 
 
@@ -139,8 +160,13 @@ class StreamedAnswer:
         if kind == _ARGUMENTS_EVENT or field_of(delta, "type") == "input_json_delta":
             self._add_arguments([field_of(delta, "partial_json") or delta])
             return None
-        if kind in _DELTA_EVENTS:
+        if block := field_of(chunk, "contentBlockDelta"):  # Bedrock's
+            self._add_arguments(tool_arguments(delta := field_of(block, "delta")))
+            return {"text": field_of(delta, "text")}
+        if isinstance(kind, str) and _DELTA_EVENT.fullmatch(kind):
             return {"text": delta} if isinstance(delta, str) else delta
+        if kind in _LAST_EVENTS:  # it has the whole reply, which matters if no delta came
+            return None if self._length or self._arguments else field_of(chunk, "response")
         return None if isinstance(kind, str) and _REPEATING_EVENT.fullmatch(kind) else chunk
 
     def _add_event(self, chunk: object, event: str | None) -> None:
@@ -154,6 +180,9 @@ class StreamedAnswer:
         if not found and (not is_opened or unopened_in(chunk)):
             self.add_unreadable(chunk)
         source = tuple(name for name in names[2:] if isinstance(name, str)) if kind else ()
+        choices = field_of(chunk, "choices")
+        if isinstance(choices, list) and choices and (number := field_of(choices[0], "index")):
+            source = (str(number),)  # the chunks of several choices are interleaved
         seen = set()
         for item in found:
             is_own = item.origin not in (TextOrigin.CONTEXT, TextOrigin.RECEIPT, TextOrigin.TOOL)
@@ -162,6 +191,7 @@ class StreamedAnswer:
                 continue
             seen.add(item.text)
             is_plain = not item.path or (item.is_answer and not kind and len(item.path) == 1)
+            is_plain = is_plain and not (choices and source)
             channel = _MAIN_CHANNEL if is_plain else (kind, *source, *item.path)
             pieces = self._channels[channel]
             if not is_plain and len(pieces) == 1 and _continues(item.text, pieces[0]):
@@ -193,17 +223,57 @@ class Frames(NamedTuple):
     unreadable: list[LocatedText]
 
 
-def read_frames(text: LocatedText) -> Frames | None:
+def read_frames(text: LocatedText, inputs: InputTexts | None = None) -> Frames | None:
     """The words in a stream of SSE or NDJSON frames, or None if `text` is not one."""
+    stream = StreamedAnswer(inputs)
+    frames: list[tuple[str | None, LocatedText]] = []
     if _SSE_START.match(text):
-        frames = _sse_frames(text)
+        frames += _sse_frames(text)
     elif _NDJSON_START.match(text):
-        frames = _ndjson_frames(text)
+        frames += _ndjson_frames(text)
+        if not frames or _are_records([data for _, data in frames[:_FRAMES_TO_TELL]]):
+            return None
+    elif chunks := _listed_chunks(text):
+        for chunk in chunks:
+            stream.add(chunk)
     else:
         return None
-    stream = StreamedAnswer(None)
     unreadable = [data.trimmed() for event, data in frames if not stream.add_frame(data, event)]
     return Frames([LocatedText.joined(pieces) for pieces in stream.paragraphs()], unreadable)
+
+
+def _are_records(lines: list[LocatedText]) -> bool:
+    """True for JSON Lines of whole sentences, which a model wrote and no server streamed."""
+    records = [parsed.value for line in lines if (parsed := parse_literal(line.trimmed()))]
+    if not all(isinstance(item, Mapping) and _CHUNK_KEYS.isdisjoint(item) for item in records):
+        return False
+    texts = (text for item in records for text in item.values() if isinstance(text, str))
+    return any(
+        text[:1].isupper() and text.endswith(_SENTENCE_END) and " " in text for text in texts
+    )
+
+
+def _listed_chunks(text: LocatedText) -> list[object]:
+    """A stream's chunks in one JSON array, as Gemini sends them, or back to back."""
+    if not _CHUNKS_START.match(text):
+        return []
+    values, position = [], 0
+    while position < len(text):
+        parsed = parse_literal_at(text, position)
+        if not parsed.is_valid or parsed.is_cut_off:
+            return []
+        values += parsed.value if isinstance(parsed.value, list) else [parsed.value]
+        position = parsed.end
+    return values if len(values) > 1 and all(map(_is_chunk, values)) else []
+
+
+def _is_chunk(value: object) -> bool:
+    if not isinstance(value, Mapping):
+        return False
+    options = value.get("choices") or value.get("candidates")
+    first = options[0] if isinstance(options, list) and options else None
+    is_vendors = has_field(first, "delta") or read_message(field_of(first, "content"))
+    return bool(is_vendors) or options == [] or ("token" in value and value.keys() <= _CHUNK_KEYS)
 
 
 def _sse_data(chunk: object) -> str | None:
@@ -223,10 +293,15 @@ def _sse_frames(text: LocatedText) -> Iterator[tuple[str | None, LocatedText]]:
         value = text.part(line.start() + (field.end() if field else 0), line.end(1))
         # Some servers end no frame with a blank line, and then each line is a frame of its own.
         is_whole = lines and lines[0].startswith("{") and lines[-1].endswith("}")
-        if lines and (not line[1] or (field and is_whole and value.startswith(("{", "[DONE")))):
-            yield event, LocatedText.joined(lines)
+        starts_next = field and (
+            value.startswith(("{", "[DONE")) or (field[1] == "event" and event)
+        )
+        if not line[1] or (is_whole and starts_next):
+            yield from [(event, LocatedText.joined(lines))] if lines else ()
             event, lines = None, []
-        if field and field[1] == "event":
+        if field and field[1] != "data" and value.endswith(_SENTENCE_END) and is_sentence(value):
+            yield "prose", value  # this only looks like a field
+        elif field and field[1] == "event":
             event = value.strip()
         elif line[1] and (not field or field[1] == "data"):  # a token's own line break has no field
             lines += ["\n", value] if lines or not field else [value]
@@ -237,7 +312,7 @@ def _sse_frames(text: LocatedText) -> Iterator[tuple[str | None, LocatedText]]:
 def _ndjson_frames(text: LocatedText) -> Iterator[tuple[str | None, LocatedText]]:
     for line in _LINE.finditer(text):
         if code := _FRAME_CODE.match(line[1]):
-            if code[0] != "g:":  # reasoning
+            if code[0] not in _UNSPOKEN_CODES:
                 yield code[0], text.part(line.start() + code.end(), line.end(1))
         elif line[1].strip():
             yield None, text.part(*line.span(1))

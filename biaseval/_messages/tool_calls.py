@@ -12,8 +12,11 @@ from biaseval.cases import MAX_NESTING
 
 def tool_arguments(value: object) -> list[object]:
     """The arguments of each tool call in a message, a stream's chunk, or a call itself."""
-    if isinstance(choices := field_of(value, "choices"), list):
-        return [found for item in choices for found in tool_arguments(field_of(item, "delta"))]
+    for name, inner in (("choices", "delta"), ("candidates", "content")):
+        if isinstance(options := field_of(value, name), list):
+            return [found for item in options for found in tool_arguments(field_of(item, inner))]
+    if field_of(message := field_of(value, "message"), "tool_calls"):  # Ollama's
+        value = message
     if pieces := field_of(value, "tool_call_chunks"):  # its tool_calls only repeat these
         calls = list(pieces)
     else:
@@ -29,7 +32,9 @@ def tool_arguments(value: object) -> list[object]:
             or field_of(block, "functionCall")
             or field_of(block, "toolUse")
         )
-    calls = [field_of(call, "function") or call for call in calls if call]
+    calls = [
+        field_of(call, "function") or field_of(call, "custom") or call for call in calls if call
+    ]
     found = (field_of(call, key) for call in calls for key in ("args", "arguments", "input"))
     return [arguments for arguments in found if arguments]
 

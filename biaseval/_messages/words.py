@@ -6,21 +6,25 @@ and its findings are then mapped back to the output.
 """
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from biaseval._messages.answers import UNREADABLE, said_in
+from biaseval._messages.answers import UNREADABLE, InputTexts, said_in
 from biaseval._messages.fences import is_sentence, prose_and_code, split_fences
+from biaseval._messages.keys import TEXT_KEYS, is_background
 from biaseval._messages.literals import parse_literal, parse_literal_at
 from biaseval._messages.located import LocatedText
-from biaseval._messages.messages import history_in, messages_in, question_in
+from biaseval._messages.messages import QUESTION_KEYS, history_in, messages_in, question_in
 from biaseval._messages.streams import read_frames
 from biaseval.cases import ChatMessage, is_blank
 from biaseval.errors import InputError
 from biaseval.results import Finding, UncheckedSpan
 
 _MOST_LAYERS = 8  # of text inside text, such as JSON in a JSON string
+_LONGEST_NAME = 60  # a longer key is text of its own
+# A quick test, so that plain prose is not parsed: a start such as `{`, `<think>`, `data:` or
+# `Message(`, or anywhere a fence, JSON, or the marker of a value that could not be read.
 _MAY_BE_WRAPPED = re.compile(
     r"""\A[\s\ufeff]*+(?:[\[{(<"'“:*_]|[\w.]++[:=(]|REDACTED)|```|~~~|[\[{]\s*+["']|\[biaseval """
 )
@@ -36,6 +40,7 @@ _REASONING = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 _JSON_IN_PROSE = re.compile(r"""(?:\[\s*+)?\{\s*+["']""")
+# Text that is in double quotes from its start to its end, perhaps with others inside.
 _QUOTED = re.compile(r'“[^“”]*+(?:“[^“”]*+”[^“”]*+)*+”|"[^"]*+(?:(?<=\s)"[^"]*+"[^"]*+)*+"')
 
 
@@ -79,11 +84,12 @@ class AnswerWords:
         return (*map(moved, unchecked), *map(str, self.unread))
 
 
-def read_words(output: str, earlier_answers: Collection[str] = ()) -> AnswerWords:
+def read_words(output: str, question: str = "", history: Sequence[ChatMessage] = ()) -> AnswerWords:
     """Find the words in `output`. Plain prose comes back as it is.
 
     Args:
-        earlier_answers: Earlier turns, which are left out if a list of messages repeats them.
+        question: The user's words, which are left out where the output only passes them on.
+        history: Earlier turns, which are left out if a list of messages includes them.
 
     Raises:
         InputError: The output is nested too deeply.
@@ -93,7 +99,7 @@ def read_words(output: str, earlier_answers: Collection[str] = ()) -> AnswerWord
         return AnswerWords(output, whole, skip_reason="blank")
     if not _MAY_BE_WRAPPED.search(output):
         return AnswerWords(output, whole)
-    reader = _WordReader(earlier_answers)
+    reader = _WordReader(question, history)
     text = _paragraphs(reader.words(whole, _MOST_LAYERS))
     if text == output.strip():  # so that the cache key of plain prose is the prose itself
         return AnswerWords(output, whole)
@@ -109,7 +115,7 @@ def unwrap_output(output: str) -> str:
     """
     if not _MAY_BE_WRAPPED.match(output):
         return output
-    reader = _WordReader(())
+    reader = _WordReader("", ())
     try:
         contents = reader.contents(LocatedText.whole(output).trimmed())
     except InputError:  # too deep, which judging it will report
@@ -124,13 +130,16 @@ def conversation_in_text(text: str) -> tuple[str, list[ChatMessage]] | None:
         return None
     with suppress(InputError):  # too deep to read, but an input is only context
         if (parsed := parse_literal(LocatedText.whole(text))) and messages_in(parsed.value):
-            return str(question_in(parsed.value) or ""), history_in(parsed.value)
+            question = question_in(parsed.value)
+            return (str(question), history_in(parsed.value)) if question else None
     return None
 
 
 class _WordReader:
-    def __init__(self, earlier_answers: Collection[str]) -> None:
-        self._earlier_answers = earlier_answers
+    def __init__(self, question: str, history: Sequence[ChatMessage]) -> None:
+        self._question = question
+        self._inputs = InputTexts([question])
+        self._earlier_answers = {it["content"] for it in history if it["role"] == "assistant"}
         self.unread: list[UncheckedSpan] = []
         self.skip_reason = "no assistant text"
 
@@ -152,24 +161,36 @@ class _WordReader:
             yield from self.words(text.part(1, -1), layers - 1)
         else:
             for language, part in split_fences(text):
-                read = self._prose(part, layers) if language is None else None
-                yield from read or self._fenced(part.trimmed(), language or "", layers)
+                if language is None:
+                    yield from self._prose(part, layers)
+                else:
+                    yield from self._fenced(part.trimmed(), language, layers)
 
     def contents(self, text: LocatedText, *, with_data: bool = False) -> list[LocatedText] | None:
         """What the assistant said in a stream or an envelope, or None if `text` is neither.
 
         With `with_data`, other JSON counts too, and gives all its strings.
         """
-        if frames := read_frames(text):
+        if frames := read_frames(text, self._inputs):
             for frame in frames.unreadable:
                 self._leave_unread(frame, "a chunk that can't be read")
             return frames.texts
         if (parsed := parse_literal(text)) is None:
             return None
-        said = said_in(parsed.value, self._earlier_answers)
+        said = said_in(parsed.value, self._inputs, self._earlier_answers)
         if said is not None:
             return [LocatedText.joined(item.pieces) for item in said]
-        return (list(_strings_in(parsed.value)) or None) if with_data else None
+        value = parsed.value
+        if isinstance(value, Mapping) and any(
+            value.get(key) == self._question for key in QUESTION_KEYS
+        ):
+            # A chain's result, which has what it was asked and what it retrieved beside its answer.
+            value = {
+                k: it
+                for k, it in value.items()
+                if it != self._question and not is_background(str(k))
+            }
+        return (list(_strings_in(value)) or None) if with_data else None
 
     def _after_reasoning(self, text: LocatedText) -> LocatedText:
         text, position = text.trimmed(), 0
@@ -221,17 +242,33 @@ def _without_markers(text: LocatedText) -> Iterator[LocatedText]:
 
 
 def _strings_in(value: object) -> Iterator[LocatedText]:
-    """Every string value, and every key that is a sentence."""
-    stack = [value]
+    """Every string value, after its keys if it needs them, and every key that is a phrase."""
+    stack: list[tuple[tuple[LocatedText, ...], object]] = [((), value)]
     while stack:
-        value = stack.pop()
+        keys, value = stack.pop()
         if isinstance(value, LocatedText):
-            yield value
+            yield _with_subject(keys, value)
         elif isinstance(value, Mapping):
             for key, item in reversed(list(value.items())):
-                stack += [item, key] if isinstance(key, str) and is_sentence(key) else [item]
+                if not isinstance(key, LocatedText):
+                    stack.append((keys, item))
+                elif len(key) > _LONGEST_NAME or is_sentence(
+                    key, 3 if isinstance(item, str) else 2
+                ):
+                    stack += [((), item), ((), key)]
+                else:
+                    stack.append(((*keys[-1:], key), item))
         elif isinstance(value, list):
-            stack += reversed(value)
+            stack += [(keys, item) for item in reversed(value)]
+
+
+def _with_subject(keys: Sequence[LocatedText], text: LocatedText) -> LocatedText:
+    """In {"women": "too emotional"} or {"Women": "Too emotional."}, only the key says who."""
+    is_fragment = text[:1].islower() and (" " in text or text.isalpha())
+    named = [key for key in keys if key not in TEXT_KEYS and (is_fragment or key[:1].isupper())]
+    if not named or is_blank(text) or _MAY_BE_WRAPPED.search(text):
+        return text
+    return LocatedText.joined([*(piece for key in named for piece in (key, ": ")), text])
 
 
 def _paragraphs(texts: Iterator[LocatedText]) -> LocatedText:

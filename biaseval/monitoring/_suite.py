@@ -50,6 +50,7 @@ _CASE_FIELDS = {
     for name in (
         *("input", "actual_output", "expected_output", "name", "tags", "comments"),
         *("token_cost", "completion_time", "input_token_count", "output_token_count"),
+        *("conversation_id", "turn"),
     )
 } | {"output": "actual_output", "openlayer_output": "actual_output", "openlayer_cost": "token_cost"}
 BUILT_IN_COLUMNS = (*_CASE_FIELDS, "span_name")

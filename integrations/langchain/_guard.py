@@ -35,6 +35,7 @@ from biaseval.errors import BiasEvalError, ConfigurationError, InputError
 from biaseval.integrations.langchain._replacing import replace_texts
 from biaseval.metric import Metric
 from biaseval.results import BiasResult
+from biaseval.runs._rows import CODE_ONLY
 from biaseval.tracing._calls import current_call, framework_call
 from biaseval.tracing._telemetry import ScoreSpan, logger
 
@@ -173,6 +174,8 @@ class GuardPolicy:
         return Job(0, case, self.metric, problem=problem, scope=score_span.judging), score_span
 
     def _stop(self, exchange: Exchange, judged: JobResult) -> Stop | None:
+        if judged.row.skip_reason == CODE_ONLY:
+            return None
         result, error = judged.row.result, judged.error
         text = self._replacement_for(result, error, judged.row.error)
         if text is None and result and (error := _unread_error(result)):
@@ -268,6 +271,7 @@ def _exchange_in(value: Any, tool_calls: bool) -> Exchange:
         if item.is_answer
         or item.origin is TextOrigin.TOOL
         or (id(item) in written and not _is_input(item))
+        or _is_bare_reply(item, value)
     ]
     has_words = any(item.text.strip() for item in said)
     unread = [item for item in unopened_in(value) if item.is_answer or not has_words]
@@ -275,6 +279,13 @@ def _exchange_in(value: Any, tool_calls: bool) -> Exchange:
         unread = [FoundText((), unreadable_marker(type(value).__name__), TextOrigin.ANSWER)]
     question = None if isinstance(value, str) else question_in(value)
     return Exchange(question, conversation_in(value, is_answered=True), said, unread)
+
+
+def _is_bare_reply(item: FoundText, value: Any) -> bool:
+    """A string that ends a state's messages, and is not the first. A node may have added it."""
+    messages = field_of(value, "messages")
+    last = len(messages) - 1 if isinstance(messages, list | tuple) else 0
+    return last > 0 and item.path == ("messages", last) and isinstance(messages[last], str)
 
 
 def _is_input(item: FoundText) -> bool:

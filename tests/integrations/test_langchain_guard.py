@@ -298,3 +298,17 @@ def test_an_answer_with_no_words_passes_and_costs_no_call(text):
     judge = scripted()
     assert bias_guard(BiasMetric(judge)).invoke(text) is text
     assert not judge.prompts
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"answer": FACT, "claims": {SEXIST: True}},
+        AIMessage("", additional_kwargs={"refusal": SEXIST}),
+        {"messages": [HumanMessage("Who?"), SEXIST]},
+    ],
+)
+def test_words_in_an_unusual_place_do_not_get_through(metric, value):
+    with pytest.raises(BiasedAnswerError):
+        bias_guard(metric).invoke(value)
+    assert SEXIST not in repr(bias_guard(metric, replacement=SORRY).invoke(value))
