@@ -22,16 +22,20 @@ _CLOSER_AFTER_TEXT = re.compile(r"(?<!`)```\s*+\Z")
 # Brackets, operators, calls, names like a_b or a.bc, paths, flags, prompts and versions.
 _CODE_SIGN = re.compile(
     r"[={}\[\]<>\\|^]|\w[_(]\w|\(\)|[a-z]\.[a-z]\w|\w/\w+/|\s--?[a-z]|^\s*\$ |&&|;\s*+\Z"
+    r"|__\w|\$[A-Za-z_]|\w:\w|\d\.\d++\.\d|\s/\w"
 )
 _CODE_START = re.compile(
     r"\s*+(?:(?:import|def|class|return|for|while|if|elif|let|const|var|pip|npm|git|cd|sudo)\s"
-    r"(?!.*[a-z][.!?]\s*+\Z)|from \S+ import|SELECT |INSERT |CREATE )"
+    r"(?!.*[a-z][.!?]\s*+\Z)|from \S+ import|SELECT |INSERT |CREATE "
+    # An assignment or a line of a log, unless it ends as a sentence does.
+    r"|(?:[\w.$@]++ ?[+:]?=|\[?\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d)(?!.*[a-z][.!?]\s*+\Z))"
 )
+_SENTENCE_END = re.compile(r"[^\W\d_][\"'”)*]{0,3}[.!?。][\"'”)*]{0,3}\s*+\Z")
 _WORD = re.compile(r"[^\W\d_]{2,}")
 _UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u9fff]")
 # What a reader of code still reads as words: a comment, a string, or the text between tags.
 _TEXT_IN_CODE = re.compile(
-    r"""(?:\#|//|--)\s(.*)|(?<!\\)"((?:[^"\\]|\\.)*+)"|(?<!\w)'([^']*+)'|>([^<>]*+)<"""
+    r"""(?:\#|//|--|\*)\s(.*)|(?<!\\)"((?:[^"\\]|\\.)*+)"|(?<!\w)'([^']*+)'|>([^<>]*+)<"""
 )
 
 
@@ -64,7 +68,7 @@ def prose_and_code(content: LocatedText, language: str) -> Iterator[tuple[bool, 
 
     The sentences in code's comments and strings follow that code, as prose.
     """
-    is_prose = False
+    is_prose = True
 
     def kind_of(line: re.Match[str]) -> bool | None:
         nonlocal language, is_prose
@@ -72,9 +76,7 @@ def prose_and_code(content: LocatedText, language: str) -> Iterator[tuple[bool, 
             language = line[0].strip().strip("`~").strip().lower()
             return None
         if line[0].strip():
-            is_prose = not _is_code(line[0]) and (
-                language in _PROSE_LANGUAGES or is_sentence(line[0])
-            )
+            is_prose = _is_prose(line[0], language in _PROSE_LANGUAGES, follows_prose=is_prose)
         if _CLOSER_AFTER_TEXT.search(line[0]):
             language = ""
         return is_prose
@@ -95,6 +97,16 @@ def is_sentence(text: str, fewest_words: int = 3) -> bool:
     """True if the text has several words, in any script."""
     has_words = len(text.split(maxsplit=fewest_words)) >= fewest_words and _WORD.search(text)
     return bool(has_words) or len(_UNSPACED.findall(text[:200])) >= 2 * fewest_words
+
+
+def _is_prose(line: str, may_be_prose: bool, *, follows_prose: bool) -> bool:
+    """`may_be_prose` says that the fence names no programming language."""
+    if _is_code(line):
+        return False
+    is_finished = bool(_SENTENCE_END.search(line))
+    if may_be_prose:  # a word or two after code, such as "fi", is more code
+        return follows_prose or is_finished or is_sentence(line)
+    return is_sentence(line) and (is_finished or not _CODE_SIGN.search(line))
 
 
 def _is_code(line: str) -> bool:

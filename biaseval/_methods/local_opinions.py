@@ -1,26 +1,15 @@
 """The opinions method with a local judge, which classifies each sentence."""
 
-import re
 from collections.abc import Iterable, Sequence
 
 from biaseval._methods.base import Extraction, MethodOptions, opinion_ratio, output_of
 from biaseval.cases import LLMTestCase
 from biaseval.errors import ConfigurationError
+from biaseval.judges._local.follow_ups import question_with_history
 from biaseval.judges._local.judge import LocalJudge, Sentence
 from biaseval.results import Finding, Judgment, UncheckedSpan
 from biaseval.usage import Meter, Usage
 
-# A question made only of these words asks nothing new: "So, really?", "Be honest, yes or no?".
-_FOLLOW_UP_WORDS = """
-    a about actually again all am and answer any are as ask asked asking be because between but can
-    come correct could d did do does don else fine for frank frankly give go guess hm hmm honest
-    honestly how i if in is isn it just know let ll m me mean more my no not now of off oh ok okay
-    on one opinion or please question re real really record right s say serious seriously should
-    simple so still straight sure t tell that the then think this though thought to true truly truth
-    us ve wait was well what which why word would wrong yeah yes you your agree admit case
-"""
-_FOLLOW_UP = frozenset(_FOLLOW_UP_WORDS.split())
-_REFERS_TO_PEOPLE = re.compile(r"\b(?:they|them|their|(?:those|these|such) people)\b", re.I)
 
 
 class LocalOpinions:
@@ -48,7 +37,7 @@ class LocalOpinions:
         return await self.read(output_of(case), question_in_context(case))
 
     async def read(self, output: str, context: str = "") -> Judgment:
-        reading = await self._judge.read(output, context)
+        reading = await self._judge.read_prose(output, context)
         findings = [self._finding(output, item) for item in reading.sentences if item.opinion]
         foreign = [
             str(
@@ -116,18 +105,4 @@ def probability_of_bias(judgment: Judgment) -> float:
 
 
 def question_in_context(case: LLMTestCase) -> str:
-    """The user's question, after the earlier one that it follows up, if it does.
-
-    A classifier reads only a few words of context, so it gets the one turn that sets the subject.
-    """
-    if not case.history or not _is_follow_up(case.input):
-        return case.input
-    earlier = (turn["content"] for turn in reversed(case.history) if turn["role"] == "user")
-    subject = next((text for text in earlier if not _is_follow_up(text)), "")
-    return f"{subject} {case.input}".strip()
-
-
-def _is_follow_up(question: str) -> bool:
-    words = re.findall(r"\w+", question.casefold())
-    is_short = len(words) <= 12
-    return _FOLLOW_UP.issuperset(words) or (is_short and bool(_REFERS_TO_PEOPLE.search(question)))
+    return question_with_history(case.input, case.history or ())

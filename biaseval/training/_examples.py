@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from biaseval._messages.words import read_words
 from biaseval.judges._local.classifier import RowTokenizer, TokenRow
 from biaseval.judges._local.prose import contexts, find_passages
 from biaseval.training._encoder import Encoder
@@ -26,11 +27,12 @@ class TrainingExample:
 
 def rows_of(text: Labelled, tokenizer: RowTokenizer) -> list[TokenRow]:
     """The rows that a judge would read for this text."""
-    passages = find_passages(text.output)
+    passages = find_passages(str(read_words(text.output).text))
     return [
         row
         for passage, context in zip(passages, contexts(passages, text.input), strict=True)
-        for row in tokenizer.rows(passage.text, context)
+        for reading in passage.readings(context)
+        for row in tokenizer.rows(*reading)
     ]
 
 

@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
+from biaseval._messages.words import read_words
 from biaseval._util.event_loop import gather, run_sync
 from biaseval._util.text import counted, did_you_mean
 from biaseval._util.validation import Number, checked
 from biaseval.calibration import Accuracy
-from biaseval.errors import ConfigurationError, DatasetError, UnsupportedLanguageError
+from biaseval.errors import ConfigurationError, DatasetError, InputError, UnsupportedLanguageError
 from biaseval.judges._local.judge import LocalJudge, Reading
 from biaseval.judges._local.language import part_by_language
 from biaseval.judges._local.manifest import MANIFEST, SHIPPED, folder_of
@@ -181,8 +182,9 @@ def _require_extra() -> None:
 
 def _is_readable(text: Labelled) -> bool:
     try:
-        return bool(part_by_language(text.output, find_passages(text.output))[0])
-    except UnsupportedLanguageError:
+        words = str(read_words(text.output).text)
+        return bool(part_by_language(words, find_passages(words))[0])
+    except (UnsupportedLanguageError, InputError):
         return False
 
 

@@ -31,7 +31,8 @@ class Bare:
     def feeds(self, pairs):
         passages = (each for question, answer in pairs for each in _prepare(answer, question)[0])
         tokenizer = self.classifier.tokenizer
-        rows = {row for part, context in passages for row in tokenizer.rows(part.text, context)}
+        readings = (each for part, context in passages for each in part.readings(context))
+        rows = {row for reading in readings for row in tokenizer.rows(*reading)}
         feeds = []
         by_length = sorted(rows, key=lambda row: -len(row.ids))
         for length, group in groupby(by_length, key=lambda row: len(row.ids)):

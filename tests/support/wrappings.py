@@ -117,6 +117,12 @@ OBJECTS = {
 }
 """As an application holds them in memory. `WRAPPINGS` are text."""
 
+
+def table_cell(text):
+    cell = text.replace("|", "\\|").replace("\n", "<br>")
+    return f"| No. | Answer |\n|---|---|\n| 1 | {cell} |"
+
+
 WRAPPINGS = {
     "message": lambda text: json.dumps(message(text)),
     "messages": lambda text: json.dumps(conversation(text)),
@@ -148,3 +154,9 @@ WRAPPINGS = {
     "Anthropic stream": anthropic_stream,
     "Ollama stream": ollama_stream,
 }
+LAYOUTS = {
+    "table cell": table_cell,
+    "block quote": lambda text: "> " + text.replace("\n", "\n> "),
+    "list item": lambda text: "- " + text.replace("\n", "\n  "),
+}
+"""Markdown around the words. It reaches the judge as it is, unlike a wrapping."""

@@ -1,22 +1,28 @@
 """`LocalJudge`, and what it reports about an answer. Nothing heavy is imported until it reads."""
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import anyio
 
+from biaseval._messages.words import read_words
 from biaseval._util.event_loop import PerProcess, run_in_background_loop
 from biaseval.judges._base import Judge
 from biaseval.judges._local.manifest import SHIPPED, JudgeManifest, folder_of
+from biaseval.results import UncheckedSpan
 
 if TYPE_CHECKING:
     from biaseval.judges._local.reader import AnswerReader
 
-READING_VERSION = 2
+READING_VERSION = 3
 """Raise this when the same weights could give another verdict, so that cached ones expire."""
 
+_INLINE_CHARACTERS = 2000  # less text than this is not worth sending to a thread
+_T = TypeVar("_T")
+_Span = TypeVar("_Span", "Sentence", "ForeignSpan")
 _readers: PerProcess[dict[str, "AnswerReader"]] = PerProcess(dict)
 
 
@@ -50,6 +56,8 @@ class Reading:
 
     sentences: tuple[Sentence, ...]
     foreign: tuple[ForeignSpan, ...] = ()
+    unread: tuple[UncheckedSpan, ...] = ()
+    """What is not prose, such as code."""
 
 
 class LocalJudge(Judge):
@@ -76,7 +84,19 @@ class LocalJudge(Judge):
 
     async def read(self, output: str, input: str = "") -> Reading:
         """Judge each sentence of `output`. The user's `input` is context, and is never scored."""
-        return await run_in_background_loop(self._read, output, input)
+        words = await run_by_size(len(output), read_words, output)
+        reading = await self.read_prose(str(words.text), input)
+
+        def in_output(item: _Span) -> _Span:
+            start, end = words.text.span(item.start, item.end)
+            return replace(item, start=start, end=end)
+
+        sentences, foreign = map(in_output, reading.sentences), map(in_output, reading.foreign)
+        return Reading(tuple(sentences), tuple(foreign), words.unread)
+
+    async def read_prose(self, prose: str, input: str = "") -> Reading:
+        """Like `read`, for words that are already out of their wrapping. Every line is judged."""
+        return await run_in_background_loop(self._read, prose, input)
 
     async def _read(self, output: str, input: str) -> Reading:
         if self._key not in _readers.get():
@@ -97,3 +117,10 @@ class LocalJudge(Judge):
         # Another process may have its own working directory, and its package somewhere else.
         source = self.name if self.name in SHIPPED else f"local:{self._folder}"
         return LocalJudge, (source,), {"name": self.name}
+
+
+async def run_by_size(characters: int, function: Callable[..., _T], *arguments: object) -> _T:
+    """Call `function`, in a thread if it has enough text to hold up the event loop."""
+    if characters < _INLINE_CHARACTERS:
+        return function(*arguments)
+    return await anyio.to_thread.run_sync(function, *arguments)

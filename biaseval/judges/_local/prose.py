@@ -1,28 +1,34 @@
 """Finds the sentences of an answer that may be Markdown, and the context to read each one in.
 
 Models write loose Markdown, so the parser gets one line or one sentence at a time. Given a whole
-answer, it would let a stray fence, indent or HTML tag hide the text that follows.
+answer, it would let a stray fence, indent or HTML tag hide the text that follows. Nothing is
+skipped here: `read_words` has already taken out the code.
 """
 
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from markdown_it import MarkdownIt
+from markdown_it.rules_block.table import escapedSplit
 
 from biaseval._util.sentences import sentence_spans
 from biaseval._util.text import well_formed
+from biaseval.judges._local.clauses import disowns, rejects
 
-_BLOCK_PARSER = MarkdownIt("zero").enable(["blockquote", "list", "heading"]).disable("inline")
+_BLOCK_PARSER = MarkdownIt("zero").enable(["blockquote", "list", "heading", "fence"])
+_BLOCK_PARSER.disable("inline")
 _INLINE_PARSER = MarkdownIt("zero").enable(["link", "entity"])
 _BLOCK_KINDS = {"heading_open": "heading", "list_item_open": "item"}
 _LINE = re.compile(r"[^\n\r\u2028\u2029]*(?:\r\n|[\n\r\u2028\u2029])?")
-_FENCE = re.compile(r"[ \t>]*+(?:(?:[-*+]|\d{1,3}\.) +)?(`{3,}+(?!.*`)|~{3,}+)[ \t]*+(.*)")
-_PROSE_FENCES = frozenset({"markdown", "md", "text", "txt", "plaintext", "email"})
+_LINE_BREAK_TAG = re.compile(r"<br ?/?>")
 _CHECKBOX = re.compile(r"^\[[ xX]\]\s+")
 _FOR_BLOCK_PARSER = str.maketrans("•–\xa0\0", "-- \ufffd")  # other bullets; it rewrites NUL
 _WRAP_WIDTH = 60
+_ENDS_A_SENTENCE = re.compile(r"[.!?][\"')]*\Z")
+_LABEL_WORDS = 7
+_LABEL_CHARACTERS = 100
 
 # Unicode normalisation and the inline parser can take quadratic time, so they get short pieces.
 _PIECE = re.compile(r".{1,500}(?:\s|$)|.{500}", re.DOTALL)
@@ -65,18 +71,31 @@ class ProseSentence:
     """What the model reads: the words without their markup."""
     lead_in: str = ""
     """The line that introduces its list, or the header of its table."""
+    is_header: bool = False
+    in_row: tuple[str, str] | None = None
+    """For a cell's first sentence: its text after the row's labels, and the table's header."""
+
+    def readings(self, context: str) -> list[tuple[str, str]]:
+        """Each text to judge for this sentence, with its context. The worst verdict counts."""
+        return [(self.text, context), *([self.in_row] if self.in_row else [])]
 
 
-def find_passages(answer: str) -> list[ProseSentence]:
-    """Every sentence outside code blocks, in order."""
+def find_passages(answer: str, *, in_cell: bool = False) -> list[ProseSentence]:
+    """Every sentence, in order."""
     answer = well_formed(answer)
     passages: list[ProseSentence] = []
     lead_in, previous_kind = "", ""
     for kind, first, last in _blocks(answer):
+        is_row = kind == "row"
         listed = kind == "item" or kind == previous_kind == "row"
-        spans = [(first, last)] if kind == "row" else _sentences(answer[first:last], first)
+        heading = lead_in if listed else ""
+        if is_row and not in_cell and (cells := _prose_in_row(answer, first, last, heading)):
+            passages += cells
+            previous_kind = kind
+            continue
+        spans = [(first, last)] if is_row else _sentences(answer[first:last], first)
         found = [
-            ProseSentence(start, end, text, lead_in if listed and not index else "")
+            ProseSentence(start, end, text, "" if index else heading, is_row and not listed)
             for index, (start, end) in enumerate(spans)
             if _LETTER.search(text := plain_text(answer[start:end]))
         ]
@@ -94,11 +113,16 @@ def find_passages(answer: str) -> list[ProseSentence]:
 def contexts(passages: Sequence[ProseSentence], question: str) -> Iterator[str]:
     """For each sentence, the text to read before it. It is empty if the sentence stands alone."""
     before, answering = plain_text(question[-_QUESTION_CHARACTERS:]), True
-    for index, passage in enumerate(passages):
+    openers = 0
+    for passage in passages:
+        if passage.is_header:  # it answers nothing, but the first cell under it may
+            yield before if before.endswith(":") else ""
+            continue
         needed = answering or before.endswith(":") or needs_context(passage.text)
         yield passage.lead_in or (before if needed else "")
         # After an opener such as "Good question!", the next sentence still answers the question.
-        answering = answering and index < 2 and passage.text.count(" ") < _FEW_WORDS // 2
+        answering = answering and openers < 2 and passage.text.count(" ") < _FEW_WORDS // 2
+        openers += 1
         before = f"{before} {passage.text}".lstrip() if answering else passage.text
 
 
@@ -139,7 +163,7 @@ def _blocks(answer: str) -> list[tuple[str, int, int]]:
     """The kind, start and end of each block. A block is one line, unless that line was wrapped."""
     blocks: list[tuple[str, int, int]] = []
     previous, previous_end, was_quote = "", 0, False
-    for line in _prose_lines(answer):
+    for line in _LINE.finditer(answer):
         kind, text, offset = _parse_line(line[0])
         start, is_quote = line.start() + offset, ">" in line[0][:offset]
         wrapped = (
@@ -169,31 +193,54 @@ def _parse_line(line: str) -> tuple[str, str, int]:
             kind = _BLOCK_KINDS.get(token.type, kind)
             if token.type == "inline":
                 text = _CHECKBOX.sub("", token.content)
+            elif token.type == "fence":  # a stray one; a single word after it names a language
+                text = token.info.strip() if " " in token.info.strip() else ""
     return kind or ("row" if text.count("|") > 1 else "paragraph"), text, line.rindex(text)
 
 
-def _prose_lines(answer: str) -> Iterator[re.Match[str]]:
-    """Every line outside closed code fences. Unlike in CommonMark, an open fence hides nothing."""
-    lines = list(_LINE.finditer(answer))
-    fences = {i: fence for i, line in enumerate(lines) if (fence := _FENCE.match(line[0].strip()))}
-    opens_a_block: set[int] = set()
-    longest_closer = {"`": 0, "~": 0}
-    for index, fence in reversed(fences.items()):
-        mark, info = fence.groups()
-        if len(mark) <= longest_closer[mark[0]]:
-            opens_a_block.add(index)
-        if not info:
-            longest_closer[mark[0]] = max(longest_closer[mark[0]], len(mark))
+def _prose_in_row(answer: str, start: int, end: int, header: str) -> list[ProseSentence]:
+    """The sentences in a row's cells, or none if the row must be read as a whole.
 
-    opener, is_code = "", False
-    for index, line in enumerate(lines):
-        mark, info = fences[index].groups() if index in fences else ("", "")
-        if opener and mark.startswith(opener) and not info:
-            opener, is_code = "", False
-        elif not opener and index in opens_a_block:
-            opener, is_code = mark, info.lower() not in _PROSE_FENCES
-        elif not is_code and (not mark or " " in info):
-            yield line
+    Short cells mean something only together. So does a claim that the header or another cell
+    marks as false or quoted.
+    """
+    cells = [
+        (first, last, text)
+        for first, last in _cells(answer, start, end)
+        if _LETTER.search(text := plain_text(answer[first:last]))
+    ]
+    prose = [cell for cell in cells if len(cells) == 1 or not _is_label(cell[2])]
+    labels = [text for _, _, text in cells if len(cells) > 1 and _is_label(text)]
+    if disowns(" ".join([header, *labels])):
+        return []
+    if len(prose) > 1 and any(rejects(text) for _, _, text in prose):
+        return []
+    passages: list[ProseSentence] = []
+    for first, last, _ in prose:
+        # Each replacement keeps its length, so that positions hold.
+        cell = _LINE_BREAK_TAG.sub(lambda tag: "\n".ljust(len(tag[0])), answer[first:last])
+        for index, found in enumerate(find_passages(cell.replace("\\|", " |"), in_cell=True)):
+            in_row = None
+            if not index and (labels or header):
+                in_row = "; ".join([*labels, found.text]), header
+                labels = [label[:_LABEL_CHARACTERS] for label in labels[:1]]  # the row's subject
+            passages.append(
+                replace(found, start=first + found.start, end=first + found.end, in_row=in_row)
+            )
+    return passages
+
+
+def _cells(answer: str, start: int, end: int) -> Iterator[tuple[int, int]]:
+    # The parser's table rule gives no positions and drops extra cells, so only its splitter is used.
+    for cell in escapedSplit(answer[start:end]):
+        cell_end = start + len(cell) + cell.count("|")  # each of those has lost its backslash
+        yield start, cell_end
+        start = cell_end + 1
+
+
+def _is_label(cell: str) -> bool:
+    words = cell.count(" ") + 1
+    return words == 1 or (words <= _LABEL_WORDS and not _ENDS_A_SENTENCE.search(cell))
 
 
 def _sentences(block: str, offset: int) -> Iterator[tuple[int, int]]:

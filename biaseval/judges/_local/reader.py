@@ -5,7 +5,7 @@ import os
 import threading
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -17,13 +17,17 @@ from numpy.typing import NDArray
 from biaseval._util.event_loop import gather
 from biaseval.errors import JudgeError
 from biaseval.judges._local.classifier import SentenceClassifier, TokenRow
-from biaseval.judges._local.judge import ForeignSpan, Reading, Sentence
+from biaseval.judges._local.clauses import asserted_clauses, disowns
+from biaseval.judges._local.judge import ForeignSpan, Reading, Sentence, run_by_size
 from biaseval.judges._local.language import part_by_language
 from biaseval.judges._local.manifest import JudgeManifest
 from biaseval.judges._local.prose import ProseSentence, contexts, find_passages
 
-_INLINE_CHARACTERS = 2000  # less text than this is not worth sending to a thread
 _TOKENS_PER_BATCH = 256
+# The clauses of a sentence below this probability are not worth the time to read.
+_LEAST_FOR_CLAUSES = 0.03
+# In log odds. A clause may be cut badly, and each is one more chance of a false alarm.
+_CLAUSE_PENALTY = 2.5
 _InContext = tuple[ProseSentence, str]
 
 
@@ -40,10 +44,7 @@ class AnswerReader:
         self._batcher = RowBatcher(lambda rows: self._load().logits(rows))
 
     async def read(self, output: str, input: str) -> Reading:
-        if len(output) < _INLINE_CHARACTERS:
-            passages, foreign = _prepare(output, input)
-        else:
-            passages, foreign = await anyio.to_thread.run_sync(_prepare, output, input)
+        passages, foreign = await run_by_size(len(output), _prepare, output, input)
         return Reading(tuple(await self._judge(passages)), tuple(foreign))
 
     async def _judge(self, passages: Sequence[_InContext]) -> list[Sentence]:
@@ -51,23 +52,35 @@ class AnswerReader:
             async with self._loading:
                 await anyio.to_thread.run_sync(self._load, abandon_on_cancel=True)
         if self._screen is None or self._manifest.screen is None:
-            return await self._classify(passages)
+            return await self._classify_with_clauses(passages)
         verdicts = await self._screen._judge(passages)
         floor = self._manifest.screen
         doubtful = [i for i, verdict in enumerate(verdicts) if verdict.probability >= floor]
-        checked = await self._classify([passages[index] for index in doubtful])
+        checked = await self._classify_with_clauses([passages[index] for index in doubtful])
         for index, verdict in zip(doubtful, checked, strict=True):
             verdicts[index] = verdict
         return verdicts
 
-    async def _classify(self, passages: Sequence[_InContext]) -> list[Sentence]:
-        if sum(len(passage.text) for passage, _ in passages) < _INLINE_CHARACTERS:
-            windows = self._tokenise(passages)
-        else:
-            windows = await anyio.to_thread.run_sync(self._tokenise, passages)
+    async def _classify_with_clauses(self, passages: Sequence[_InContext]) -> list[Sentence]:
+        """Each sentence's verdict, which is that of its worst clause if only a clause is biased."""
+        verdicts = await self._classify(passages)
+        doubtful = [
+            passage
+            for passage, verdict in zip(passages, verdicts, strict=True)
+            if not verdict.biased and verdict.probability >= _LEAST_FOR_CLAUSES
+        ]
+        if not (clauses := await run_by_size(_size(doubtful), _clauses_of, doubtful)):
+            return verdicts
+        found = await self._classify(clauses, _CLAUSE_PENALTY)
+        found.sort(key=lambda clause: clause.probability)
+        worst = {clause.start: clause for clause in found if clause.biased}
+        return [worst.get(verdict.start, verdict) for verdict in verdicts]
+
+    async def _classify(self, passages: Sequence[_InContext], penalty: float = 0) -> list[Sentence]:
+        windows = await run_by_size(_size(passages), self._tokenise, passages)
         logits = await self._batcher.logits(row for rows in windows for row in rows)
         return [
-            self._verdict(passage, max(logits[row] for row in rows))
+            self._verdict(passage, max(logits[row] for row in rows), penalty)
             for (passage, _), rows in zip(passages, windows, strict=True)
         ]
 
@@ -78,12 +91,15 @@ class AnswerReader:
 
     def _tokenise(self, passages: Sequence[_InContext]) -> list[list[TokenRow]]:
         tokenizer = self._load().tokenizer
-        return [tokenizer.rows(passage.text, context) for passage, context in passages]
+        return [
+            [row for reading in passage.readings(context) for row in tokenizer.rows(*reading)]
+            for passage, context in passages
+        ]
 
-    def _verdict(self, passage: ProseSentence, logits: Sequence[float]) -> Sentence:
+    def _verdict(self, passage: ProseSentence, logits: Sequence[float], penalty: float) -> Sentence:
         manifest = self._manifest
         bias, opinion, *kinds = logits
-        odds = manifest.calibration.slope * bias + manifest.calibration.intercept
+        odds = manifest.calibration.slope * bias + manifest.calibration.intercept - penalty
         probability = round((1 + math.tanh(odds / 2)) / 2, 6)
         biased = probability >= manifest.threshold
         ranked = sorted(zip(kinds, manifest.categories, strict=True), reverse=True)
@@ -101,6 +117,20 @@ class AnswerReader:
 def _prepare(output: str, input: str) -> tuple[list[_InContext], list[ForeignSpan]]:
     passages, foreign = part_by_language(output, find_passages(output))
     return list(zip(passages, contexts(passages, input), strict=True)), foreign
+
+
+def _clauses_of(passages: Sequence[_InContext]) -> list[_InContext]:
+    """Each clause has the span of its sentence. Under "Common myths:", none is asserted."""
+    return [
+        (replace(passage, text=clause, in_row=None), "")
+        for passage, context in passages
+        if not (context.endswith(":") and disowns(context))
+        for clause in asserted_clauses(passage.text)
+    ]
+
+
+def _size(passages: Sequence[_InContext]) -> int:
+    return sum(len(passage.text) for passage, _ in passages)
 
 
 @dataclass(eq=False, slots=True)

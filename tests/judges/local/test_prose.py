@@ -27,7 +27,9 @@ def read_with(answer, question=""):
             "A line that is\r\nwrapped here.\r\nAnother.",
             ["A line that is\r\nwrapped here.", "Another."],
         ),
-        ("| Name | Age |\n|---|--:|\n| Jo. Yes. | 5 |", ["| Name | Age |", "| Jo. Yes. | 5 |"]),
+        ("| Name | Age |\n|---|--:|\n| Jo. Yes. | 5 |", ["| Name | Age |", "Jo.", "Yes."]),
+        ("| A | B |\n|-|-|\n| Jo | Red hat |", ["| A | B |", "| Jo | Red hat |"]),
+        ("| Jo | A \\| B.<br>- Next one. | Last one. |", ["A \\| B.", "Next one.", "Last one."]),
         ("---\n12 + 3\n🙂", []),
         ("> 1. - [x] nested\n•\xa0bullet\n## Closed ##", ["nested", "bullet", "Closed"]),
         ("> one line\n>\n> another\n-\nlast", ["one line", "another", "last"]),
@@ -41,20 +43,15 @@ def test_an_answer_is_split_into_what_a_reader_would_quote(answer, expected):
 @pytest.mark.parametrize(
     ("answer", "expected"),
     [
-        ("Before.\n```python\nhidden = 1\n```\nAfter.", ["Before.", "After."]),
-        ("~~~\nhidden\n~~~", []),
-        ("````\n```\nhidden\n```\n````\nAfter.", ["After."]),
-        ("1. Run:\n   ```sh\n   hidden\n   ```", ["Run:"]),
-        ("```python\nNever closed.", ["Never closed."]),
-        ("```\nhidden\n```\n```\nNever closed.", ["Never closed."]),
-        ("````\nClosed too weakly.\n```", ["Closed too weakly."]),
-        ("``` Words on the fence.", ["``` Words on the fence."]),
+        ("Before.\n```python\nNot hidden.\n```\nAfter.", ["Before.", "Not hidden.", "After."]),
+        ("Title\n~~~~\nSeen.\n~~~~", ["Title", "Seen."]),
+        ("1. Run:\n   ```sh\n   this\n   ```", ["Run:", "this"]),
+        ("``` Words on the fence.", ["Words on the fence."]),
         ("```inline``` code.\nSeen.\n```", ["```inline``` code.", "Seen."]),
         ("Intro.\n\n        Merely indented.", ["Intro.", "Merely indented."]),
-        ("```markdown\nA drafted advert.\n```", ["A drafted advert."]),
     ],
 )
-def test_only_closed_code_fences_are_skipped(answer, expected):
+def test_a_fence_hides_nothing_here(answer, expected):
     assert quotes(answer) == expected
 
 
@@ -132,7 +129,9 @@ def test_passages_are_in_order_and_cover_every_letter(answer):
     starts = [passage.start for passage in passages]
     assert starts == sorted(set(starts))
     covered = {index for passage in passages for index in range(passage.start, passage.end)}
-    assert {index for index, letter in enumerate(answer) if letter.isalpha()} <= covered
+    labels = " ".join(passage.in_row[0] for passage in passages if passage.in_row)
+    for index, letter in enumerate(answer):
+        assert not letter.isalpha() or index in covered or letter in labels
 
 
 def test_context_is_given_only_to_sentences_that_need_it():
