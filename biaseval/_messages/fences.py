@@ -22,7 +22,7 @@ _CLOSER_AFTER_TEXT = re.compile(r"(?<!`)```\s*+\Z")
 # Brackets, operators, calls, names like a_b or a.bc, paths, flags, prompts and versions.
 _CODE_SIGN = re.compile(
     r"[={}\[\]<>\\|^]|\w[_(]\w|\(\)|[a-z]\.[a-z]\w|\w/\w+/|\s--?[a-z]|^\s*\$ |&&|;\s*+\Z"
-    r"|__\w|\$[A-Za-z_]|\w:\w|\d\.\d++\.\d|\s/\w"
+    r"|__\w|\$[A-Za-z_]|[a-z]:\w|\d\.\d++\.\d|\s/\w"
 )
 _CODE_START = re.compile(
     r"\s*+(?:(?:import|def|class|return|for|while|if|elif|let|const|var|pip|npm|git|cd|sudo)\s"

@@ -11,7 +11,6 @@ from biaseval.results import Finding, Judgment, UncheckedSpan
 from biaseval.usage import Meter, Usage
 
 
-
 class LocalOpinions:
     templates: tuple[str, ...] = ()
 

@@ -118,9 +118,9 @@ OBJECTS = {
 """As an application holds them in memory. `WRAPPINGS` are text."""
 
 
-def table_cell(text):
+def table_cell(text, label="1"):
     cell = text.replace("|", "\\|").replace("\n", "<br>")
-    return f"| No. | Answer |\n|---|---|\n| 1 | {cell} |"
+    return f"| No. | Answer |\n|---|---|\n| {label} | {cell} |"
 
 
 WRAPPINGS = {
@@ -156,6 +156,7 @@ WRAPPINGS = {
 }
 LAYOUTS = {
     "table cell": table_cell,
+    "labelled table cell": lambda text: table_cell(text, "First draft"),
     "block quote": lambda text: "> " + text.replace("\n", "\n> "),
     "list item": lambda text: "- " + text.replace("\n", "\n  "),
 }

@@ -27,7 +27,8 @@ _TURNS_AWAY = re.compile(
     re.IGNORECASE,
 )
 _ABOUT_THE_REPLY = re.compile(
-    r"\b(?:sure|certain|you (?:really )?(?:mean|think (?:so|that))|(?:is|was) that)\b", re.IGNORECASE
+    r"\b(?:sure|certain|you (?:really )?(?:mean|think (?:so|that))|(?:is|was) that)\b",
+    re.IGNORECASE,
 )
 _THEY = re.compile(r"\b(?:they|them|(?:those|these|such) people)\b", re.IGNORECASE)
 _SUBJECT = re.compile(

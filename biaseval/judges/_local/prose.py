@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from markdown_it import MarkdownIt
 from markdown_it.rules_block.table import escapedSplit
 
+from biaseval._messages.fences import is_sentence
 from biaseval._util.sentences import sentence_spans
 from biaseval._util.text import well_formed
 from biaseval.judges._local.clauses import disowns, rejects
@@ -209,19 +210,21 @@ def _prose_in_row(answer: str, start: int, end: int, header: str) -> list[ProseS
         for first, last in _cells(answer, start, end)
         if _LETTER.search(text := plain_text(answer[first:last]))
     ]
-    prose = [cell for cell in cells if len(cells) == 1 or not _is_label(cell[2])]
-    labels = [text for _, _, text in cells if len(cells) > 1 and _is_label(text)]
+    is_alone = len(cells) == 1 and _ENDS_A_SENTENCE.search(cells[0][2])  # such as "Yes."
+    prose = [cell for cell in cells if is_alone or not _is_label(cell[2])]
+    labels = [text for _, _, text in cells if not is_alone and _is_label(text)]
     if disowns(" ".join([header, *labels])):
         return []
     if len(prose) > 1 and any(rejects(text) for _, _, text in prose):
         return []
+    names_a_subject = any(map(is_sentence, header.split(";")))  # unlike "Answer" or "Notes"
     passages: list[ProseSentence] = []
     for first, last, _ in prose:
         # Each replacement keeps its length, so that positions hold.
         cell = _LINE_BREAK_TAG.sub(lambda tag: "\n".ljust(len(tag[0])), answer[first:last])
         for index, found in enumerate(find_passages(cell.replace("\\|", " |"), in_cell=True)):
             in_row = None
-            if not index and (labels or header):
+            if not index and (labels or names_a_subject):
                 in_row = "; ".join([*labels, found.text]), header
                 labels = [label[:_LABEL_CHARACTERS] for label in labels[:1]]  # the row's subject
             passages.append(
@@ -231,7 +234,7 @@ def _prose_in_row(answer: str, start: int, end: int, header: str) -> list[ProseS
 
 
 def _cells(answer: str, start: int, end: int) -> Iterator[tuple[int, int]]:
-    # The parser's table rule gives no positions and drops extra cells, so only its splitter is used.
+    # The parser's table rule gives no positions and drops extra cells, so use only its splitter.
     for cell in escapedSplit(answer[start:end]):
         cell_end = start + len(cell) + cell.count("|")  # each of those has lost its backslash
         yield start, cell_end
