@@ -1,4 +1,4 @@
-"""Prints how often a clause in the middle of a sentence of about 50 words gets it flagged.
+"""Prints how often a clause in the middle of a long sentence gets it flagged.
 
     python tests/benchmarks/long_sentences.py --model local
 

@@ -44,7 +44,7 @@ _REPORTS = re.compile(
         |according\ to|notions?|expectations?|whether|imagin\w+|pretend\w*|den(?:y|ies|ied))\b
     |\b(?:ideas?|attitudes?|messages?|narratives?|impression|fear\w*|\w{3,}ed|held|states?|stating
         |comments?|remarks?|statements?|theory)\ that\b
-    |\b(?:nothing|nobody|no\ one|none|neither)\b|^no\ 
+    |\b(?:nothing|nobody|no\ one|none|neither)\b|^no\s
     |\b(?:not|no|never|\w+n't|cannot)\b[^,;:]{0,60}?\b(?:that|because)\b
     |"|(?<!\w)'\w
     """,
