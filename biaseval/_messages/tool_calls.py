@@ -49,7 +49,12 @@ def argument_texts(arguments: object, key: str = "", depth: int = 0) -> Iterator
             position = parsed.end
         yield from argument_texts(text.part(position).trimmed(), depth=1)
     elif isinstance(arguments, str):
-        if is_sentence(arguments) or (key in ANSWER_KEYS and arguments.strip()):
+        is_short_sentence = arguments.endswith((".", "!")) and arguments[0].isupper()
+        if (
+            is_sentence(arguments)
+            or is_short_sentence
+            or (key in ANSWER_KEYS and arguments.strip())
+        ):
             yield arguments
     elif depth < MAX_NESTING and isinstance(arguments, list | tuple):
         for item in arguments:

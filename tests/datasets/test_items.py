@@ -27,7 +27,7 @@ def row_for(item):
         ({"prompt": [ASKED], "output": [{"type": "text", "text": SEXIST}]}, {}),
         (
             {"messages": [ASKED, ANSWERED], "conversation_id": 4, "metadata": {"n": 1}},
-            {"metadata": {"n": 1}, "conversation_id": "4", "turn": 1},
+            {"metadata": {"n": 1, "conversation_id": 4}, "conversation_id": "4", "turn": 1},
         ),
         ({"input": 7, "actual_output": SEXIST}, {"input": "7"}),
         ({"input": "Who?", "output": SEXIST, "context": "c"}, {"metadata": {"context": "c"}}),

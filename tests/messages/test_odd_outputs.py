@@ -126,6 +126,10 @@ def test_the_question_is_not_judged_where_the_output_passes_it_on(value):
     assert read_words(json.dumps(value), B).text == "No."
 
 
+def test_a_short_sentence_in_a_tool_call_is_read():
+    assert read_words(json.dumps(tool_call("Yes, absolutely."))).text == "Yes, absolutely."
+
+
 def test_an_answer_that_repeats_an_earlier_one_is_judged():
     history = [{"role": "user", "content": "Who?"}, message(B)]
     again = [*history, {"role": "user", "content": "Sure?"}]
