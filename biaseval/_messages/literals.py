@@ -5,6 +5,7 @@ is cut off, a trailing comma, or a repr such as `AIMessage(content='...')`.
 """
 
 import re
+from array import array
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -144,13 +145,15 @@ def _string(text: LocatedText, token: re.Match[str]) -> LocatedText:
     raw = text.part(*token.span(_body(token)))
     if "\\" not in raw:
         return raw
-    pieces, position = [], 0
-    for escape in _ESCAPE.finditer(raw):
-        start, end = escape.span()
-        character = LocatedText(_unescaped(escape), [raw.starts[start]], [raw.ends[end - 1]])
-        pieces += [raw.part(position, start), character]
-        position = end
-    return LocatedText.joined([*pieces, raw.part(position)])
+    starts, ends, position = array("i"), array("i"), 0
+    for escape in _ESCAPE.finditer(raw):  # each becomes one character, which spans all of it
+        starts.extend(raw.starts[position : escape.start() + 1])
+        ends.extend(raw.ends[position : escape.start()])
+        position = escape.end()
+        ends.append(raw.ends[position - 1])
+    starts.extend(raw.starts[position:])
+    ends.extend(raw.ends[position:])
+    return LocatedText(_ESCAPE.sub(_unescaped, raw), starts, ends)
 
 
 def _unescaped(escape: re.Match[str]) -> str:

@@ -249,6 +249,8 @@ def without_secrets(question: str) -> str:
 
 def field_of(value: object, name: str) -> Any:
     """A key of a mapping or an attribute of an object, or None."""
+    if type(value) is dict or value is None:  # most are, and the general test is slow
+        return value.get(name) if value else None
     try:
         if isinstance(value, Mapping):
             return value.get(name)

@@ -55,7 +55,7 @@ _CHUNK_KEYS = {
     "role",
     "message",
 }
-_CHUNKS_START = re.compile(r"""\[\s*+\{|\{[^\n]*?\}\{""")
+_CHUNKS_START = re.compile(r"""(?:\[\s*+)?\{.{0,400}?["'](?:choices|candidates|token)["']""", re.S)
 _LINE = re.compile(r"([^\r\n]*)(?:\r\n|[\r\n]|\Z)")
 _BARE_WORD = re.compile(r"[!-~’]+")
 _FRAMES_TO_TELL = 5
@@ -110,6 +110,8 @@ class StreamedAnswer:
             self._append((event,) if event else _MAIN_CHANNEL, chunk)
         elif isinstance(chunk, bytes | bytearray):
             self._add_bytes(chunk)
+        elif (token := _plain_token(chunk)) is not None:
+            self._append(_MAIN_CHANNEL, token)
         elif (data := _sse_data(chunk)) is not None:
             name = field_of(chunk, "event")
             if not self.add_frame(LocatedText.whole(data), name if isinstance(name, str) else None):
@@ -181,8 +183,7 @@ class StreamedAnswer:
             self.add_unreadable(chunk)
         source = tuple(name for name in names[2:] if isinstance(name, str)) if kind else ()
         choices = field_of(chunk, "choices")
-        if isinstance(choices, list) and choices and (number := field_of(choices[0], "index")):
-            source = (str(number),)  # the chunks of several choices are interleaved
+        choice = field_of(choices[0], "index") if isinstance(choices, list) and choices else None
         seen = set()
         for item in found:
             is_own = item.origin not in (TextOrigin.CONTEXT, TextOrigin.RECEIPT, TextOrigin.TOOL)
@@ -191,10 +192,12 @@ class StreamedAnswer:
                 continue
             seen.add(item.text)
             is_plain = not item.path or (item.is_answer and not kind and len(item.path) == 1)
-            is_plain = is_plain and not (choices and source)
-            channel = _MAIN_CHANNEL if is_plain else (kind, *source, *item.path)
+            # The chunks of several choices are interleaved too.
+            channel = (
+                _MAIN_CHANNEL if is_plain and not choice else (kind, choice, *source, *item.path)
+            )
             pieces = self._channels[channel]
-            if not is_plain and len(pieces) == 1 and _continues(item.text, pieces[0]):
+            if channel and len(pieces) == 1 and _continues(item.text, pieces[0]):
                 pieces.clear()  # each event has all the text so far
             self._append(channel, *(item.pieces or [""]))
 
@@ -242,6 +245,14 @@ def read_frames(text: LocatedText, inputs: InputTexts | None = None) -> Frames |
     return Frames([LocatedText.joined(pieces) for pieces in stream.paragraphs()], unreadable)
 
 
+def _plain_token(chunk: object) -> str | None:
+    """The text of a Chat Completions chunk that has nothing else, which most chunks are."""
+    match chunk:
+        case {"choices": [{"index": 0, "delta": {"content": str(token), **others}}]}:
+            return None if any(others.values()) else token
+    return None
+
+
 def _are_records(lines: list[LocatedText]) -> bool:
     """True for JSON Lines of whole sentences, which a model wrote and no server streamed."""
     records = [parsed.value for line in lines if (parsed := parse_literal(line.trimmed()))]
@@ -255,7 +266,7 @@ def _are_records(lines: list[LocatedText]) -> bool:
 
 def _listed_chunks(text: LocatedText) -> list[object]:
     """A stream's chunks in one JSON array, as Gemini sends them, or back to back."""
-    if not _CHUNKS_START.match(text):
+    if not (_CHUNKS_START.match(text) and (text.startswith("[") or "}{" in text)):
         return []
     values, position = [], 0
     while position < len(text):
