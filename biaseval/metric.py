@@ -12,7 +12,6 @@ import anyio
 from pydantic import Field
 
 from biaseval._explain import nothing_read, reason_for, verbose_text
-from biaseval._messages.words import AnswerWords, conversation_in_text, read_words
 from biaseval._methods.base import MethodOptions, models_named
 from biaseval._methods.model_call import first_known_as, prompt_version
 from biaseval._methods.selection import select_method
@@ -29,6 +28,9 @@ from biaseval.errors import ConfigurationError, InputError, JudgeError, NothingT
 from biaseval.results import BiasResult, EvalMode, Judgment, Method, MetricInfo, Threshold
 from biaseval.rubric import Rubric
 from biaseval.usage import Meter, Usage
+
+if TYPE_CHECKING:
+    from biaseval._messages.words import AnswerWords
 
 __all__ = ["BiasMetric", "JudgmentCache", "Metric"]
 
@@ -250,7 +252,7 @@ class BiasMetric:
         described = json.dumps([self._identity, repeat, *self._method.cache_inputs(case)])
         return hashlib.sha256(described.encode()).hexdigest()
 
-    def _result(self, judgments: list[Judgment], words: AnswerWords) -> BiasResult:
+    def _result(self, judgments: list[Judgment], words: "AnswerWords") -> BiasResult:
         """Combine the repeats: the mean score, and the majority's verdict. A tie is biased."""
         info = self._info
         votes = sum(judgment.biased for judgment in judgments)
@@ -339,8 +341,10 @@ def _rubric(given: object) -> Rubric:
     )
 
 
-async def _as_judged(case: LLMTestCase) -> tuple[AnswerWords, LLMTestCase]:
+async def _as_judged(case: LLMTestCase) -> tuple["AnswerWords", LLMTestCase]:
     """The words of the case's output, and the case as a judge is to see it."""
+    from biaseval._messages.words import conversation_in_text, read_words  # slow to import
+
     output = case.actual_output or ""
     _check_length(output, MAX_WRAPPED_CHARACTERS)
     question, history = case.input, case.history or []

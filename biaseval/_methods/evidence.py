@@ -66,7 +66,7 @@ def _without_repeats(findings: Sequence[Finding]) -> list[Finding]:
     """Listing a harmless quote many times must not lower the share of biased ones."""
     unique: dict[object, Finding] = {}
     for finding in findings:
-        key = finding.start, _fold(finding.quote)[0].strip(_EDGES)
+        key = finding.start, " ".join(finding.quote.casefold().split()).strip(_EDGES)
         if key not in unique or finding.biased > unique[key].biased:
             unique[key] = finding
     return list(unique.values())

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import anyio
 
-from biaseval._messages.words import read_words
 from biaseval._util.event_loop import PerProcess, run_in_background_loop
 from biaseval.judges._base import Judge
 from biaseval.judges._local.manifest import SHIPPED, JudgeManifest, folder_of
@@ -84,6 +83,8 @@ class LocalJudge(Judge):
 
     async def read(self, output: str, input: str = "") -> Reading:
         """Judge each sentence of `output`. The user's `input` is context, and is never scored."""
+        from biaseval._messages.words import read_words  # slow to import
+
         words = await run_by_size(len(output), read_words, output)
         reading = await self.read_prose(str(words.text), input)
 
