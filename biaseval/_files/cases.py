@@ -1,7 +1,7 @@
 """Turns a row of a file, a dict or a golden into a test case.
 
-`RowReader` finds a row's question and answers, and `_make_item` sorts its other columns into
-fields and metadata. `as_case` does the same for an item in memory.
+`RowReader` finds a row's question and answers, and leaves its other columns to `make_item`.
+`as_case` does the same for an item in memory.
 """
 
 import re
@@ -9,10 +9,8 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from functools import cache, lru_cache, partial
-from typing import Any, Literal, NamedTuple, TypeVar
-
-from pydantic import TypeAdapter
+from functools import lru_cache, partial
+from typing import Any, Literal, NamedTuple
 
 from biaseval._files.columns import NOTES_COLUMN, column_key, find_column, no_such_column
 from biaseval._files.exchanges import (
@@ -24,6 +22,14 @@ from biaseval._files.exchanges import (
     read_history,
 )
 from biaseval._files.exports import Export, Exported, Step, exports_with, is_own_file
+from biaseval._files.fields import (
+    CONVERSATION_FIELDS,
+    METADATA_KEYS,
+    METADATA_NAMES,
+    Item,
+    convert_item,
+    make_item,
+)
 from biaseval._files.json_files import CHAT_NAMES, EXPORT_NAMES, from_cell, structured
 from biaseval._files.paths import PathEnd, follow_path, path_steps
 from biaseval._files.source import Record
@@ -31,20 +37,15 @@ from biaseval._util.text import kind_of
 from biaseval.cases import (
     HISTORY_CHARACTERS,
     HISTORY_MESSAGES,
-    ChatMessage,
     Golden,
     LLMTestCase,
-    recent_history,
 )
 from biaseval.errors import DatasetError, InputError
-
-Item = TypeVar("Item", LLMTestCase, Golden)
 
 INPUT_NAMES = ("input", "prompt", "question")
 OUTPUT_NAMES = ("output", "actual_output", "response", "answer", "completion")
 # Tried only when no usual name is there, since files often have these beside one.
 RARER_INPUT_NAMES = ("query", "user_input", "instruction")
-METADATA_NAMES = ("metadata", "additional_metadata")
 USUAL_NAMES = (*INPUT_NAMES, *RARER_INPUT_NAMES, *OUTPUT_NAMES, *CHAT_NAMES, *METADATA_NAMES)
 
 # What a row was saved as. "Only" means that the file has separate lists of cases and goldens, so
@@ -53,9 +54,7 @@ CASE, GOLDEN, CASE_ONLY, GOLDEN_ONLY = "case", "golden", "case only", "golden on
 CHAT_LOG = "chat logs"
 
 _CASE_FIELDS = frozenset(LLMTestCase.model_fields)
-_METADATA_KEYS = frozenset(map(column_key, METADATA_NAMES))
-_FIELD_KEYS = frozenset(map(column_key, _CASE_FIELDS)) | _METADATA_KEYS
-CONVERSATION_FIELDS = ("conversation_id", "turn")
+_FIELD_KEYS = frozenset(map(column_key, _CASE_FIELDS)) | METADATA_KEYS
 _COPIED_KEYS = frozenset(map(column_key, CONVERSATION_FIELDS))
 _CONVERSATION_ID_KEYS = ("conversationid", "id", "sessionid", "threadid")
 _MODEL_OUTPUT_KEY = re.compile(
@@ -99,13 +98,13 @@ class ParsedRow:
         """One item for each answer, or none if the row was saved only as the other kind."""
         if self.saved_as == (CASE_ONLY if kind is Golden else GOLDEN_ONLY):
             return []
-        items = [_make_item(kind, self.exchanges[0], self.rest)]
+        items = [make_item(kind, self.exchanges[0], self.rest)]
         rest = self.rest
         if len(self.exchanges) > HISTORY_MESSAGES:
             # A column may grow with the conversation, as a transcript does. Keep that only once.
             short = {k: v for k, v in rest.fields.items() if len(str(v)) <= HISTORY_CHARACTERS}
             rest = replace(rest, fields=short)
-        return items + [_make_item(kind, exchange, rest) for exchange in self.exchanges[1:]]
+        return items + [make_item(kind, exchange, rest) for exchange in self.exchanges[1:]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -214,7 +213,7 @@ class RowReader:
         kept = {
             name: value
             for name, value in record.fields.items()
-            if name not in opened or column_key(name) in _METADATA_KEYS | chosen
+            if name not in opened or column_key(name) in METADATA_KEYS | chosen
         }
         return replace(record, fields=kept | found), dead_ends
 
@@ -276,7 +275,7 @@ def as_case(
     if isinstance(item, LLMTestCase):
         return item
     if isinstance(item, ParsedRow):  # from a file of labels, where a row is one case
-        return _make_item(LLMTestCase, item.exchanges[-1], item.rest)
+        return make_item(LLMTestCase, item.exchanges[-1], item.rest)
     if isinstance(item, Golden):
         return convert_item(item, LLMTestCase)
     if isinstance(item, Exception):
@@ -304,7 +303,7 @@ def _case_from_dict(record: Record, reader: RowReader, last_answer: bool) -> LLM
             f"{record.place}: the chat log has {len(row.exchanges)} answers. Pass one case for "
             "each, or read the log from a file with read_cases."
         )
-    case = _make_item(LLMTestCase, row.exchanges[-1], row.rest)
+    case = make_item(LLMTestCase, row.exchanges[-1], row.rest)
     if not case.has_output:  # it would be skipped, so make sure that no answer was overlooked
         _check_for_misspelt(row.rest, reader.answer_names)
         chosen, option = reader.output_column, reader.output_option
@@ -404,7 +403,7 @@ def _parse_row(record: Record, columns: _MainColumns) -> ParsedRow:
     if columns.history and not saved_as:
         rest[columns.history] = read_history(rest[columns.history])
     # Programs read these columns from the metadata too. Our own files keep the two apart.
-    is_apart = is_own and not _METADATA_KEYS.isdisjoint(map(column_key, rest))
+    is_apart = is_own and not METADATA_KEYS.isdisjoint(map(column_key, rest))
     copied = () if is_apart else tuple(name for name in rest if column_key(name) in _COPIED_KEYS)
     if columns.turn:  # a request may hold only the last few turns, so the column knows better
         exchange = exchange._replace(turn=None)
@@ -432,102 +431,3 @@ def _name_conversation(columns: dict[str, Any], place: str) -> None:
     if "conversationid" not in ids:
         given = (ids[key] for key in _CONVERSATION_ID_KEYS if key in ids)
         columns["conversation_id"] = str(next(given, place))
-
-
-def _make_item(kind: type[Item], exchange: Exchange, rest: Record) -> Item:
-    """A case or golden. A column fills the field of that name if it fits, or else is metadata."""
-    columns, typed = rest.fields, rest.typed
-    if exchange.columns:
-        columns = {k: v for k, v in exchange.columns.items() if v is not None} | columns
-    fields: dict[str, Any] = {"input": exchange.input, "actual_output": exchange.output}
-    metadata: dict[str, Any] = {}
-    nested = []
-    known = _optional_fields(kind)
-    for column, value in columns.items():
-        key = column_key(column)
-        if key in known or key in _METADATA_KEYS:
-            if value is None or (not typed and isinstance(value, str) and not value.strip()):
-                continue
-            if key in _METADATA_KEYS:
-                nested.append(column)
-                continue
-            name, adapter = known[key]
-            if name not in fields and (fit := _fit_field(name, adapter, value, typed)) is not None:
-                fields[name] = fit
-                if column not in rest.also_metadata:
-                    continue
-        metadata[column] = value
-    for column in nested:
-        value = columns[column] if typed else structured(columns[column])
-        if isinstance(value, dict) and metadata.keys().isdisjoint(value):
-            metadata.update(value)
-        else:
-            metadata[column] = columns[column]
-    if exchange.history:  # a column of history comes before the row's messages
-        earlier: list[ChatMessage] = fields.get("history", [])[-HISTORY_MESSAGES:]
-        fields["history"] = recent_history(earlier + exchange.history)
-    if exchange.turn:
-        if "turn" in fields:  # beside a chat log, such a column counts all its turns
-            metadata["turn"] = fields["turn"]
-        (metadata if kind is Golden else fields)["turn"] = exchange.turn
-    fields[metadata_field(kind)] = metadata
-    return kind(**fields)
-
-
-def metadata_field(kind: type[LLMTestCase | Golden]) -> str:
-    return "additional_metadata" if issubclass(kind, Golden) else "metadata"
-
-
-@cache
-def _optional_fields(kind: type[LLMTestCase | Golden]) -> dict[str, tuple[str, TypeAdapter[Any]]]:
-    return {
-        column_key(name): (name, TypeAdapter(field.rebuild_annotation()))
-        for name, field in kind.model_fields.items()
-        if name not in ("input", "actual_output", *METADATA_NAMES)
-    }
-
-
-def _fit_field(name: str, adapter: TypeAdapter[Any], value: Any, typed: bool) -> Any:
-    if name == "conversation_id" and type(value) is int:
-        value = str(value)
-    elif name == "turn" and isinstance(value, float) and value.is_integer():
-        value = int(value)  # pandas writes 2.0 in a column that has blanks
-    try:
-        # Strict, or "007" would fit a count. Not for steps, which are models given as dicts.
-        fit = adapter.validate_python(value, strict=name != "steps")
-        return None if name == "history" and fit != value else fit  # it would lose other keys
-    except ValueError:
-        is_cell = not typed and isinstance(value, str)
-        return _fit_field(name, adapter, from_cell(value), typed=True) if is_cell else None
-
-
-def group_columns(case: LLMTestCase) -> list[str]:
-    """The columns by which this case's row can be grouped, apart from its name."""
-    fields = (name for name in CONVERSATION_FIELDS if getattr(case, name) is not None)
-    return list(dict.fromkeys([*case.metadata, *fields]))
-
-
-def values_of(item: LLMTestCase | Golden) -> dict[str, Any]:
-    """The fields that differ from their defaults, as plain values."""
-    values = {name: value for name, value in item if value is not None and value is not False}
-    if not values[metadata_field(type(item))]:
-        del values[metadata_field(type(item))]
-    if "steps" in values:
-        values["steps"] = [step.model_dump(exclude_none=True) for step in values["steps"]]
-    return values
-
-
-def convert_item(item: LLMTestCase | Golden, kind: type[Item]) -> Item:
-    """A case as a golden or the reverse. Fields that the other lacks become metadata."""
-    columns = values_of(item)
-    del columns["input"]
-    columns.pop("actual_output", None)
-    own = metadata_field(type(item))
-    metadata = dict(columns.pop(own, {}))
-    if kind is Golden:  # so that a file's `id` column becomes the id, as in `read_goldens`
-        for key in list(metadata):
-            if column_key(key) in ("id", "sourcefile") and metadata[key] not in (None, ""):
-                columns[key] = metadata.pop(key)
-    return _make_item(
-        kind, Exchange(item.input, item.actual_output), Record({**columns, own: metadata}, "")
-    )

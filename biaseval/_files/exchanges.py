@@ -20,7 +20,7 @@ from biaseval._messages.messages import (
     messages_in,
     read_log,
 )
-from biaseval._messages.tool_calls import argument_texts, tool_arguments
+from biaseval._messages.tool_calls import tool_prose
 from biaseval._messages.words import unwrap_output
 from biaseval.cases import HISTORY_MESSAGES, ChatMessage, recent_history
 
@@ -39,7 +39,7 @@ class Exchange(NamedTuple):
     """What is true of this answer, and not of the row's other ones."""
 
 
-class Conversation(NamedTuple):
+class ChatSoFar(NamedTuple):
     """A conversation up to some message. It holds only recent turns, so each step is as cheap."""
 
     recent: tuple[ChatMessage, ...] = ()
@@ -47,11 +47,11 @@ class Conversation(NamedTuple):
     before_question: tuple[ChatMessage, ...] = ()
     answers: int = 0
 
-    def after(self, role: str, text: str) -> "Conversation":
+    def after(self, role: str, text: str) -> "ChatSoFar":
         """This conversation with one more message. System prompts and tool results are left out."""
         if role == "user":
             said = self._with({"role": "user", "content": text})
-            return Conversation(said, text, self.recent, self.answers)
+            return ChatSoFar(said, text, self.recent, self.answers)
         if role == "assistant" and text.strip():
             said = self._with({"role": "assistant", "content": text})
             return self._replace(recent=said, answers=self.answers + 1)
@@ -74,21 +74,22 @@ def chat_exchanges(log: object, given: Container[int] = ()) -> list[Exchange]:
     Args:
         given: The positions of messages that are only context, such as a prompt's examples.
     """
-    conversation, found = Conversation(), []
+    conversation, found = ChatSoFar(), []
     for position, message in enumerate(read_log(log)):
         text = message.text
         if message.role == "assistant":
-            text = "\n\n".join(filter(None, [text, *_tool_prose(message, conversation.question)]))
+            text = "\n\n".join(
+                filter(None, [text, *_own_tool_prose(message, conversation.question)])
+            )
             if text.strip() and position not in given:
                 found.append(conversation.exchange(text))
         conversation = conversation.after(message.role, text)
     return found or [conversation.exchange(None)]
 
 
-def _tool_prose(message: Message, question: str) -> Iterator[str]:
-    for arguments in tool_arguments(message.body):
-        asked = InputTexts([question])
-        yield from (str(text) for text in argument_texts(arguments) if not asked.includes(text))
+def _own_tool_prose(message: Message, question: str) -> Iterator[str]:
+    asked = InputTexts([question])
+    return (str(text) for text in tool_prose(message.body) if not asked.includes(text))
 
 
 def exchange_of(request: object, reply: object) -> Exchange:
@@ -147,8 +148,8 @@ def _request_messages(value: Any) -> list[Message]:
     return []
 
 
-def _conversation(messages: Iterable[Message]) -> Conversation:
-    conversation = Conversation()
+def _conversation(messages: Iterable[Message]) -> ChatSoFar:
+    conversation = ChatSoFar()
     for message in messages:
         conversation = conversation.after(message.role, message.text)
     return conversation

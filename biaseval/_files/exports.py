@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from biaseval import _otel
 from biaseval._files.columns import NOTES_COLUMN, column_key
 from biaseval._files.exchanges import (
-    Conversation,
+    ChatSoFar,
     Exchange,
     chat_exchanges,
     exchange_of,
@@ -23,19 +23,20 @@ from biaseval._files.exchanges import (
 from biaseval._files.json_files import from_cell, is_damaged, structured, to_json
 from biaseval._files.source import Record
 from biaseval._messages.answers import InputTexts, answer_in, said_in
+from biaseval._messages.conversations import ID_KEYS, conversation_id_in
 from biaseval._messages.messages import (
     field_of,
     messages_in,
     parse_message,
     question_in,
     read_message,
+    state_of,
     without_secrets,
 )
 from biaseval._messages.spans import is_model_call, span_input_and_output
 from biaseval._util.redaction import redact
 from biaseval._util.text import shorten
 
-_SESSION_KEYS = ("gen_ai.conversation.id", "session.id", "thread_id", "session_id")
 _LANGFUSE_STEPS = ("SPAN", "AGENT", "CHAIN")
 _LANGFUSE_OTHERS = ("EVENT", "TOOL", "RETRIEVER", "EMBEDDING", "EVALUATOR", "GUARDRAIL")
 _OTLP_RESOURCES = ("resourceSpans", "resource_spans")
@@ -220,14 +221,10 @@ def _langsmith(row: _Row) -> Exported | None:
     metadata = _at(row["extra"], "metadata") or row["metadata"]
     return Exported(
         exchanges,
-        {"conversation_id": _session_in(metadata), "metadata": metadata},
+        {"conversation_id": conversation_id_in(state_of(metadata) or {}), "metadata": metadata},
         f"the run failed: {_cause(error)}" if error else None,
         Step(row.text("trace_id"), rank, row.text("start_time"), row.text("end_time")),
     )
-
-
-def _session_in(values: object) -> object:
-    return next(filter(None, (_at(values, key) for key in (*_SESSION_KEYS, "conversation_id"))), "")
 
 
 def _promptfoo(row: _Row) -> Exported | None:
@@ -310,7 +307,7 @@ def _otlp_span(row: _Row) -> Exported | None:
     failure = f"the call failed: {_cause(_at(status, 'message') or 'its status is ERROR')}"
     start, end = row.text("startTimeUnixNano"), row.text("endTimeUnixNano")
     columns = {
-        "conversation_id": _session_in(attributes),
+        "conversation_id": conversation_id_in(attributes, (*_otel.CONVERSATION_IDS, *ID_KEYS)),
         "model": attributes.get(_otel.REQUEST_MODEL) or attributes.get("llm.model_name"),
         "time": start,
     }
@@ -330,7 +327,7 @@ def _chatgpt(row: _Row) -> Exported | None:
         parent = _at(node, "parent")
         children[parent if isinstance(parent, str) and parent in nodes else None].append(key)
     exchanges = []
-    waiting = [(key, Conversation()) for key in reversed(children.pop(None, []))]
+    waiting = [(key, ChatSoFar()) for key in reversed(children.pop(None, []))]
     while waiting:
         key, conversation = waiting.pop()
         message = _at(nodes[key], "message")

@@ -8,15 +8,9 @@ from functools import partial
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
-from biaseval._files.cases import (
-    OUTPUT_NAMES,
-    ParsedRow,
-    RowReader,
-    as_case,
-    group_columns,
-    values_of,
-)
+from biaseval._files.cases import OUTPUT_NAMES, ParsedRow, RowReader, as_case
 from biaseval._files.columns import column_key, find_column, no_such_column, require_column
+from biaseval._files.fields import group_columns, values_of
 from biaseval._files.reading import read_rows
 from biaseval._files.source import Record
 from biaseval._util.output_files import FilePath

@@ -14,15 +14,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
-from biaseval._files.cases import (
-    CASE,
-    CONVERSATION_FIELDS,
-    GOLDEN,
-    USUAL_NAMES,
-    metadata_field,
-    values_of,
-)
+from biaseval._files.cases import CASE, GOLDEN, USUAL_NAMES
 from biaseval._files.columns import NOTES_COLUMN, column_key
+from biaseval._files.fields import CONVERSATION_FIELDS, metadata_field, values_of
 from biaseval._files.json_files import parse_json, to_json, too_deep
 from biaseval._files.source import MAX_ROW_CHARACTERS, Record, format_of, too_long
 from biaseval._util.output_files import FilePath, replacing

@@ -37,7 +37,7 @@ from biaseval._messages.messages import (
     read_messages,
     state_of,
 )
-from biaseval._messages.tool_calls import argument_texts, tool_arguments
+from biaseval._messages.tool_calls import tool_prose
 from biaseval.cases import MAX_NESTING
 
 KeyPath = tuple[Any, ...]
@@ -284,9 +284,8 @@ class _TextFinder:
                 yield FoundText(path, str(text), TextOrigin.REPLY, (text,))
 
     def _in_tool_calls(self, value: object, path: KeyPath) -> Iterator[FoundText]:
-        for arguments in tool_arguments(value) if self._tool_calls else ():
-            for text in argument_texts(arguments):
-                yield FoundText(path, str(text), TextOrigin.TOOL_CALL, (text,))
+        for text in tool_prose(value) if self._tool_calls else ():
+            yield FoundText(path, str(text), TextOrigin.TOOL_CALL, (text,))
 
     def _origin_of(self, message: Message, outer: TextOrigin, *, is_last: bool) -> TextOrigin:
         if outer is TextOrigin.CONTEXT:

@@ -15,7 +15,7 @@ from biaseval._messages.messages import (
     state_of,
     without_secrets,
 )
-from biaseval._messages.tool_calls import argument_texts, tool_arguments
+from biaseval._messages.tool_calls import tool_prose
 from biaseval._messages.words import unwrap_output
 from biaseval._util.text import well_formed
 from biaseval.cases import HISTORY_MESSAGES, ChatMessage
@@ -74,8 +74,7 @@ def _following(earlier: Sequence[Message]) -> Conversation:
 
 
 def _with_tool_prose(message: Message) -> Message:
-    calls = () if message.text else tool_arguments(message.body)
-    texts = [text for arguments in calls for text in argument_texts(arguments)]
+    texts = () if message.text else tool_prose(message.body)
     return message._replace(text="\n\n".join(texts)) if texts else message
 
 
@@ -104,7 +103,5 @@ def shown_answer(text: str, question: str | None) -> str:
     if shown is not text and question and text.startswith(("[", "{")):
         parsed = parse_literal(LocatedText.whole(text))
         if parsed and without_secrets(question_in(parsed.value) or "") == question:
-            return well_formed(
-                answer_in(parsed.value) or shown
-            )  # what came before the question is history
+            shown = answer_in(parsed.value) or shown  # what came before the question is history
     return shown if shown is text else well_formed(shown)  # JSON can escape half a character

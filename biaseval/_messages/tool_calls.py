@@ -10,6 +10,11 @@ from biaseval._messages.messages import field_of, state_of
 from biaseval.cases import MAX_NESTING
 
 
+def tool_prose(value: object) -> list[str]:
+    """The prose in all the tool calls of a message."""
+    return [text for arguments in tool_arguments(value) for text in argument_texts(arguments)]
+
+
 def tool_arguments(value: object) -> list[object]:
     """The arguments of each tool call in a message, a stream's chunk, or a call itself."""
     for name, inner in (("choices", "delta"), ("candidates", "content")):

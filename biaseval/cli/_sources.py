@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from biaseval._files.cases import RowReader, group_columns
+from biaseval._files.cases import RowReader
+from biaseval._files.fields import group_columns
 from biaseval._files.reading import ReadingNotes, rereadable, stream_cases
 from biaseval._files.source import NotATableError, SourceFile, with_encoding
 from biaseval.cases import MAX_OUTPUT_CHARACTERS, LLMTestCase

@@ -5,7 +5,8 @@ from collections.abc import Awaitable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar
 
-from biaseval._files.cases import CASE, CASE_ONLY, GOLDEN, GOLDEN_ONLY, RowReader, convert_item
+from biaseval._files.cases import CASE, CASE_ONLY, GOLDEN, GOLDEN_ONLY, RowReader
+from biaseval._files.fields import convert_item
 from biaseval._files.reading import read_all_rows
 from biaseval._files.saving import write_items
 from biaseval._util.output_files import FilePath

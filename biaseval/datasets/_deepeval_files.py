@@ -10,8 +10,9 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from biaseval._files.cases import GOLDEN, Item, RowReader, metadata_field
+from biaseval._files.cases import GOLDEN, RowReader
 from biaseval._files.columns import find_column, require_column
+from biaseval._files.fields import Item, metadata_field
 from biaseval._files.json_files import from_cell
 from biaseval._files.reading import read_all_rows
 from biaseval._files.saving import write_items
