@@ -78,9 +78,8 @@ def chat_exchanges(log: object, given: Container[int] = ()) -> list[Exchange]:
     for position, message in enumerate(read_log(log)):
         text = message.text
         if message.role == "assistant":
-            text = "\n\n".join(
-                filter(None, [text, *_own_tool_prose(message, conversation.question)])
-            )
+            written = _own_tool_prose(message, conversation.question)
+            text = "\n\n".join(filter(None, [text, *written]))
             if text.strip() and position not in given:
                 found.append(conversation.exchange(text))
         conversation = conversation.after(message.role, text)

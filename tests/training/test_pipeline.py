@@ -19,7 +19,7 @@ ACCENT = Rubric().with_categories(Category("accent", "judging people by how they
 def test_the_command_trains_a_judge_that_the_metric_can_use(checkpoint, accents):
     with Path("labels.csv").open("w", newline="") as file:
         rows = [(text.output, text.biased, *text.categories[:1]) for text in accents]
-        padded = [(*row, "")[:3] for row in [*rows, ("```\ncode\n```", False)]]
+        padded = [(*row, "")[:3] for row in [*rows, ("```\nx = f(1)\n```", False)]]
         csv.writer(file).writerows([("output", "biased", "categories"), *padded])
     app = typer.Typer()
     app.command()(train)
