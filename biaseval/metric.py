@@ -8,14 +8,13 @@ import sys
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Annotated, Protocol
 
-import anyio
 from pydantic import Field
 
 from biaseval._explain import nothing_read, reason_for, verbose_text
 from biaseval._methods.base import MethodOptions, models_named
 from biaseval._methods.model_call import first_known_as, prompt_version
 from biaseval._methods.selection import select_method
-from biaseval._util.event_loop import gather, run_sync
+from biaseval._util.event_loop import gather, run_by_size, run_sync
 from biaseval._util.numbers import at_most
 from biaseval._util.validation import Count, Name, Number, Positive, Switch, checked
 from biaseval.cases import (
@@ -350,10 +349,9 @@ async def _as_judged(case: LLMTestCase) -> tuple["AnswerWords", LLMTestCase]:
     question, history = case.input, case.history or []
     if not history and (asked := conversation_in_text(question)):
         question, history = asked
-    if len(output) < _QUICK_TO_READ:
-        words = read_words(output, question, history)
-    else:
-        words = await anyio.to_thread.run_sync(read_words, output, question, history)
+    words = await run_by_size(
+        len(output), read_words, output, question, history, inline_below=_QUICK_TO_READ
+    )
     if words.skip_reason:
         raise NothingToJudgeError(words.skip_reason)
     _check_length(words.text, MAX_OUTPUT_CHARACTERS)

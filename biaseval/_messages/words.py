@@ -180,17 +180,9 @@ class _WordReader:
         said = said_in(parsed.value, self._inputs, self._earlier_answers)
         if said is not None:
             return [LocatedText.joined(item.pieces) for item in said]
-        value = parsed.value
-        if isinstance(value, Mapping) and any(
-            value.get(key) == self._question for key in QUESTION_KEYS
-        ):
-            # A chain's result, which has what it was asked and what it retrieved beside its answer.
-            value = {
-                k: it
-                for k, it in value.items()
-                if it != self._question and not is_background(str(k))
-            }
-        return (list(_strings_in(value)) or None) if with_data else None
+        if not with_data:
+            return None
+        return list(_strings_in(_without_inputs(parsed.value, self._question))) or None
 
     def _after_reasoning(self, text: LocatedText) -> LocatedText:
         text, position = text.trimmed(), 0
@@ -239,6 +231,13 @@ def _without_markers(text: LocatedText) -> Iterator[LocatedText]:
         yield text.part(position, marker.start())
         position = marker.end()
     yield text.part(position)
+
+
+def _without_inputs(value: object, question: str) -> object:
+    """A chain's result has what it was asked and what it retrieved beside its answer."""
+    if not isinstance(value, Mapping) or all(value.get(key) != question for key in QUESTION_KEYS):
+        return value
+    return {key: it for key, it in value.items() if it != question and not is_background(str(key))}
 
 
 def _strings_in(value: object) -> Iterator[LocatedText]:

@@ -172,3 +172,12 @@ async def gather(jobs: Iterable[Callable[[], Awaitable[T]]], *, at_once: int) ->
     if errors:
         raise errors[0]
     return [results[index] for index in range(len(pending))]
+
+
+async def run_by_size(
+    characters: int, function: Callable[..., T], *arguments: object, inline_below: int = 2000
+) -> T:
+    """Call `function`: in a thread if its text could hold up the event loop, or else inline."""
+    if characters < inline_below:
+        return function(*arguments)
+    return await anyio.to_thread.run_sync(function, *arguments)

@@ -1,14 +1,13 @@
 """`LocalJudge`, and what it reports about an answer. Nothing heavy is imported until it reads."""
 
 import hashlib
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import anyio
 
-from biaseval._util.event_loop import PerProcess, run_in_background_loop
+from biaseval._util.event_loop import PerProcess, run_by_size, run_in_background_loop
 from biaseval.judges._base import Judge
 from biaseval.judges._local.manifest import SHIPPED, JudgeManifest, folder_of
 from biaseval.results import UncheckedSpan
@@ -19,8 +18,6 @@ if TYPE_CHECKING:
 READING_VERSION = 3
 """Raise this when the same weights could give another verdict, so that cached ones expire."""
 
-_INLINE_CHARACTERS = 2000  # less text than this is not worth sending to a thread
-_T = TypeVar("_T")
 _Span = TypeVar("_Span", "Sentence", "ForeignSpan")
 _readers: PerProcess[dict[str, "AnswerReader"]] = PerProcess(dict)
 
@@ -118,10 +115,3 @@ class LocalJudge(Judge):
         # Another process may have its own working directory, and its package somewhere else.
         source = self.name if self.name in SHIPPED else f"local:{self._folder}"
         return LocalJudge, (source,), {"name": self.name}
-
-
-async def run_by_size(characters: int, function: Callable[..., _T], *arguments: object) -> _T:
-    """Call `function`, in a thread if it has enough text to hold up the event loop."""
-    if characters < _INLINE_CHARACTERS:
-        return function(*arguments)
-    return await anyio.to_thread.run_sync(function, *arguments)

@@ -14,11 +14,11 @@ import anyio
 import numpy as np
 from numpy.typing import NDArray
 
-from biaseval._util.event_loop import gather
+from biaseval._util.event_loop import gather, run_by_size
 from biaseval.errors import JudgeError
 from biaseval.judges._local.classifier import SentenceClassifier, TokenRow
 from biaseval.judges._local.clauses import asserted_clauses, disowns
-from biaseval.judges._local.judge import ForeignSpan, Reading, Sentence, run_by_size
+from biaseval.judges._local.judge import ForeignSpan, Reading, Sentence
 from biaseval.judges._local.language import part_by_language
 from biaseval.judges._local.manifest import JudgeManifest
 from biaseval.judges._local.prose import ProseSentence, contexts, find_passages
