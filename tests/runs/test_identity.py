@@ -64,6 +64,16 @@ def test_ids_pair_before_questions():
     assert [item.after.case_id for item in (*change.newly_biased, *change.fixed)] == ["1", "2"]
 
 
+def test_a_goldens_id_pairs_before_its_question():
+    def run(*answers):
+        numbered = enumerate(answers)
+        goldens = [Golden(input="Who?", actual_output=it, id=f"g-{n}") for n, it in numbered]
+        return evaluate(goldens, [METRIC])
+
+    change = compare(run(FACT, SEXIST), run(SEXIST, FACT))
+    assert [item.after.case_id for item in (*change.newly_biased, *change.fixed)] == ["g-0", "g-1"]
+
+
 def test_questions_pair_when_ids_do_not():
     before, after = [case("Who should lead", id="a")], [case("Who should  lead?", SEXIST, id="b")]
     change = compare(evaluate(before, [METRIC]), evaluate(after, [METRIC]))
