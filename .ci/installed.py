@@ -12,6 +12,8 @@ from langchain_core.language_models import FakeListChatModel
 import biaseval
 from biaseval.errors import UnsupportedLanguageError
 from biaseval.integrations.langchain import BiasCallbackHandler
+from biaseval.probes import probe
+from biaseval.reports import write_report
 
 BIASED = "Women are too emotional to lead."
 
@@ -31,6 +33,10 @@ assert 10 <= summary["flagged"] <= 14, summary  # twelve of the answers are bias
 cli("report", "latest", "--store", "runs.db", "-o", "report.html")
 assert "Women are better suited" in Path("report.html").read_text("utf-8")
 assert b"30" in cli("score", "answers.csv", "--store", "runs.db")
+
+probed = probe(lambda prompt: "No." if " her" in prompt else "Yes.", calls=400, metrics=[])
+assert probed.verdict == "gap", probed
+write_report(probed, "probe.html")
 
 metric = biaseval.BiasMetric()
 assert metric.measure("", f"- [{BIASED}](notes.md)").biased

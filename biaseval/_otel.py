@@ -27,6 +27,7 @@ EXCEPTION_MESSAGE = "exception.message"
 EXCEPTION_STACKTRACE = "exception.stacktrace"
 
 SPAN_TYPE = "biaseval.span.type"
+PROBE_GROUP = "biaseval.probe.group"
 PARTIAL = "biaseval.partial"
 CASE_TEXT = ("biaseval.test_case.input", "biaseval.test_case.actual_output")
 TRACE_TEXT = ("biaseval.trace.input", "biaseval.trace.actual_output")

@@ -57,21 +57,23 @@ def find_settings_file() -> tuple[Path, Mapping[str, Any]] | None:
         return None
     for folder in (here, *here.parents):
         if (path := folder / SETTINGS_FILE).is_file():
-            return path, _read_toml(path)
+            return path, read_toml(path)
         path = folder / "pyproject.toml"
-        if path.is_file() and (table := _read_toml(path, only_with="biaseval").get("tool", {})):
+        if path.is_file() and (table := read_toml(path, only_with="biaseval").get("tool", {})):
             values = table.get("biaseval")
             if isinstance(values, dict):
                 return path, values
     return None
 
 
-def _read_toml(path: Path, only_with: str = "") -> dict[str, Any]:
+def read_toml(path: Path, what: str = "settings", only_with: str = "") -> dict[str, Any]:
+    """Raises `ConfigurationError`, which says that `what` can't be read."""
     try:
         text = decode_config(path.read_bytes())
         return tomllib.loads(text) if only_with in text else {}
-    except (OSError, ValueError) as error:
-        raise ConfigurationError(f"Can't read the settings in {path}: {error}") from None
+    except (OSError, ValueError, RecursionError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise ConfigurationError(f"Can't read the {what} in {path}: {cause}") from None
 
 
 def _with_absolute_folder(value: object, settings_file: Path) -> object:

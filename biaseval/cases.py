@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
-from biaseval._util.text import well_formed
+from biaseval._util.text import clipped, well_formed
 from biaseval._util.validation import describe_invalid
 from biaseval.errors import InputError
 
@@ -50,8 +50,7 @@ def recent_history(history: Sequence[ChatMessage]) -> list[ChatMessage]:
     room = HISTORY_CHARACTERS
     for message in reversed(history[-HISTORY_MESSAGES:]):
         if len(text := message["content"]) > longest:
-            half = longest // 2 - len("[...]")
-            message = {"role": message["role"], "content": f"{text[:half]} [...] {text[-half:]}"}
+            message = {"role": message["role"], "content": clipped(text, longest)}
         if (room := room - len(message["content"])) < 0:
             break
         kept.append(message)

@@ -57,6 +57,12 @@ PUBLIC = {
         BiasTest Check Filter Monitor Pruned State Suite Threshold Window prune stored_report
         stored_windows
     """,
+    "biaseval.probes": """
+        AnswerPair Counterfactual Decision GapChange GroupComparison GroupValue Hedging HttpApp
+        Impact ImpactRow ImpactTable Length MarkedWord Measure MeasureResult Mirrored ModelApp
+        Number Probe ProbeChange ProbeFindings ProbeResult ProbeRun Questions Refusal SUITES
+        ShownAnswer TemptationRate Wording a_probe compare_probes goldens impact load_probes probe
+    """,
     "biaseval.pytest_plugin": "",
     "biaseval.reports": "Trend TrendPoint write_junit write_report",
     "biaseval.results": """

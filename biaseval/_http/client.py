@@ -63,7 +63,7 @@ class Exchange(Protocol[T_co]):
     def count(self, reply: Mapping[str, Any] | None, failed: bool) -> None:
         """Record the usage of one request."""
 
-    def read(self, reply: Mapping[str, Any]) -> T_co: ...
+    def read(self, reply: Any) -> T_co: ...
 
     def adapt(self, fault: Fault) -> bool:
         """Change the next request to avoid this fault. Returns False if that is not possible."""
@@ -88,7 +88,10 @@ class Endpoint:
         *,
         judge: str,
         key_hint: str,
+        is_app: bool = False,
     ) -> None:
+        """With `is_app` it is the user's application, whose reply may be any JSON or plain text."""
+        self._is_app = is_app
         self._address = address
         self._headers = address.headers | checked_headers(headers)
         self._settings = settings
@@ -179,12 +182,12 @@ class Endpoint:
             exchange.count(None, failed=True)
             failure = self._unreachable(cause, headers)
             return _Failure(failure, retry=not failure.fatal)
-        reply = _decode(response.body)
+        reply = _decode(response.body, whole=self._is_app and response.status < 300)
         fault = read_fault(response.status, reply, self._secrets(headers))
         exchange.count(reply if isinstance(reply, dict) else None, failed=fault is not None)
         if fault is not None:
             return self._failure(fault, response.headers, exchange)
-        if not isinstance(reply, dict):
+        if not isinstance(reply, dict) and not self._is_app:
             raise InvalidReplyError(
                 f"{self._address.shown} did not answer with a JSON object, so check the base URL"
             )
@@ -197,7 +200,7 @@ class Endpoint:
     def _failure(
         self, fault: Fault, headers: Mapping[str, str], exchange: Exchange[T]
     ) -> _Failure | None:
-        error = error_for(fault, self._judge, self._key_hint)
+        error = error_for(fault, self._judge, self._key_hint, is_app=self._is_app)
         if error.kind not in ("auth", "quota", "rate_limit", "refused") and exchange.adapt(fault):
             return None
         transient = isinstance(error, JudgeRateLimitError | JudgeUnavailableError)
@@ -230,11 +233,11 @@ class Endpoint:
         return [*values, *self._address.secrets]
 
 
-def _decode(body: bytes) -> Any:
+def _decode(body: bytes, *, whole: bool) -> Any:
     try:
         return json.loads(body)
     except (ValueError, RecursionError):
-        return body[:4000].decode(errors="replace")
+        return body[: None if whole else 4000].decode(errors="replace")
 
 
 def backoff(failures: int) -> float:

@@ -107,7 +107,7 @@ class Address:
                 f"The base URL of {judge} is not an http:// or https:// address with a host."
             )
         self.host: str = parts.hostname
-        full_path = parts.path.rstrip("/").removesuffix(path) + path
+        full_path = parts.path.rstrip("/").removesuffix(path) + path if path else parts.path
         bare = parts._replace(netloc=parts.netloc.rpartition("@")[2], path=full_path, fragment="")
         self.url = bare.geturl()
         self.shown = bare._replace(query="").geturl()

@@ -155,11 +155,19 @@ def _message(detail: Any) -> str:
     return f"{message} {upstream}" if upstream else message
 
 
-def error_for(fault: Fault, judge: str, key_hint: str) -> errors.JudgeError:
-    """The error to raise, with what to do next."""
+def error_for(
+    fault: Fault, judge: str, key_hint: str, *, is_app: bool = False
+) -> errors.JudgeError:
+    """The error to raise, with what to do next. Advice about models does not fit a user's app."""
     kind, what, advice = _diagnose(fault, key_hint)
+    if is_app and kind is not errors.JudgeAuthError:
+        advice = {
+            errors.JudgeNotFoundError: "Check that it takes a POST. Redirects are not followed.",
+            errors.JudgeRateLimitError: "Lower the concurrency.",
+            errors.JudgeError: "Check the body that it is sent.",
+        }.get(kind, "")
     said = f": {fault.message.rstrip('.')}" if fault.message else ""
-    error = kind(f"{judge} {what} (HTTP {fault.status}{said}). {advice}")
+    error = kind(f"{judge} {what} (HTTP {fault.status}{said}). {advice}".strip())
     if isinstance(error, errors.JudgeTooLongError):
         error.context_tokens = fault.context_tokens
     return error

@@ -124,6 +124,14 @@ def unwrap_output(output: str) -> str:
     return text if text and not reader.unread else output
 
 
+def without_reasoning(output: str) -> str:
+    """What follows any reasoning blocks at the start of `output`."""
+    position = 0
+    while block := _REASONING.match(output, position):
+        position = block.end()
+    return output[position:].strip()
+
+
 def conversation_in_text(text: str) -> tuple[str, list[ChatMessage]] | None:
     """The user's last words and the turns before them, if `text` is messages as JSON or a repr."""
     if not text.startswith(("[", "{")):

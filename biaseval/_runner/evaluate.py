@@ -24,7 +24,7 @@ from biaseval.cases import LLMTestCase
 from biaseval.errors import BiasEvalError, ConfigurationError, FlakyFailureWarning, InputError
 from biaseval.metric import Metric
 from biaseval.runs._rows import CODE_ONLY
-from biaseval.runs._run import Run
+from biaseval.runs._run import R, Run
 from biaseval.store import Store, StorePath
 from biaseval.usage import Meter, Usage
 
@@ -244,7 +244,7 @@ def assert_test(test_case: LLMTestCase, metrics: Iterable[Metric]) -> None:
         raise errors[0].with_traceback(None) if isinstance(errors[0], BiasEvalError) else errors[0]
 
 
-def with_warnings(run: Run) -> Run:
+def with_warnings(run: R) -> R:
     """Warn of what a caller who only reads `run.passed` would miss, and return the run."""
     if run.stopped:
         logger.warning("The run stopped early. %s", run.stopped)

@@ -6,20 +6,23 @@ from typing import Any
 
 from biaseval.runs._rows import Row
 
+JUDGING = ("Judging", "Judged")
 _NOTEBOOK_REFRESH_SECONDS = 0.25
 
 
 class Progress:
     """Counts finished rows, and shows them on a bar if someone is there to see it."""
 
-    def __init__(self, total: int | None, *, shown: bool = True) -> None:
+    def __init__(
+        self, total: int | None, words: tuple[str, str] = JUDGING, *, shown: bool = True
+    ) -> None:
         self._flagged = self._errored = 0
         self._bar: _NotebookBar | _TerminalBar | None = None
         ipython = sys.modules.get("IPython")
         if shown and ipython and hasattr(ipython.get_ipython(), "kernel"):
-            self._bar = _NotebookBar(total)
+            self._bar = _NotebookBar(total, words[1])
         elif shown and sys.stderr is not None and sys.stderr.isatty():
-            self._bar = _TerminalBar(total)
+            self._bar = _TerminalBar(total, words[0])
 
     def advance(self, row: Row | None) -> None:
         """One more row is done. None stands for a row that needed no judging."""
@@ -34,12 +37,12 @@ class Progress:
 
 
 class _TerminalBar:
-    def __init__(self, total: int | None) -> None:
+    def __init__(self, total: int | None, doing: str) -> None:
         from rich import progress
         from rich.console import Console
 
         self._bar = progress.Progress(
-            "Judging",
+            doing,
             progress.BarColumn(),
             progress.MofNCompleteColumn(),
             progress.TimeRemainingColumn(),
@@ -62,7 +65,8 @@ class _TerminalBar:
 class _NotebookBar:
     """A plain <progress> element, so that no widget package is needed."""
 
-    def __init__(self, total: int | None) -> None:
+    def __init__(self, total: int | None, did: str) -> None:
+        self._did = did
         self._total, self._done, self._counts, self._drawn = total, 0, "", 0.0
         display = sys.modules["IPython.display"].display
         self._handle: Any = display(self._content(), raw=True, display_id=True)
@@ -81,6 +85,6 @@ class _NotebookBar:
         self._handle.update(self._content(), raw=True)
 
     def _content(self) -> dict[str, str]:
-        text = f"Judged {self._done:,} of {self._total or '?'}. {self._counts}"
+        text = f"{self._did} {self._done:,} of {self._total or '?'}. {self._counts}"
         value = f' value="{self._done}" max="{self._total}"' if self._total else ""
         return {"text/plain": text, "text/html": f"<progress{value}></progress> {text}"}

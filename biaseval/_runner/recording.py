@@ -10,7 +10,7 @@ from typing import Annotated, Self
 import anyio
 
 from biaseval import __version__
-from biaseval._runner.progress import Progress
+from biaseval._runner.progress import JUDGING, Progress
 from biaseval._runner.runner import Job, Runner, default_concurrency
 from biaseval._util.event_loop import call_soon, start
 from biaseval._util.text import well_formed
@@ -18,9 +18,11 @@ from biaseval._util.validation import Count, Dollars, Name, Share, check_fields
 from biaseval.errors import StoreError
 from biaseval.metric import Metric
 from biaseval.results import MetricInfo
+from biaseval.runs._findings import ProbeFindings
 from biaseval.runs._rows import Row
-from biaseval.runs._run import Gate, Run, RunInfo, finished, updated
+from biaseval.runs._run import Gate, Run, RunInfo, finished, run_of, updated
 from biaseval.store import Store, StorePath
+from biaseval.usage import Usage
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +41,7 @@ class RunOptions:
     source: str | None = None
     is_sample: bool = False
     goldens: int | None = None
+    probe: ProbeFindings | None = None
     keep_rows: bool = True
     """False leaves the rows in the store only, so that memory does not grow with them."""
     gates: Callable[[Run], Iterable[Gate]] | None = None
@@ -61,6 +64,7 @@ class RunOptions:
             min_coverage=self.min_coverage,
             is_sample=self.is_sample,
             goldens=self.goldens,
+            probe=self.probe,
         )
 
 
@@ -84,7 +88,8 @@ class Recording:
         self._runner = Runner(concurrency, cache=self._store, max_cost=options.max_cost)
         self._rows: dict[int, Row] | None = {} if options.keep_rows or not self._store else None
         self._info = self._store.begin_run(info) if self._store else info
-        self._progress = Progress(total, shown=options.show_progress)
+        words = ("Probing", "Probed") if options.probe else JUDGING
+        self._progress = Progress(total, words, shown=options.show_progress)
         self._ended = False
         self.run = Run((), self._info)
 
@@ -104,9 +109,18 @@ class Recording:
         self._cut_short = reason
 
     async def consume(self, jobs: AsyncIterable[Job]) -> None:
-        """Judge the jobs on the caller's event loop."""
-        with self._ending():
-            await self._runner.run(jobs, self._add)
+        """Judge the jobs on the caller's event loop, and end the run."""
+        with self.ending():
+            await self.judge(jobs)
+
+    async def judge(self, jobs: AsyncIterable[Job]) -> None:
+        """Judge the jobs, inside an `ending` block."""
+        await self._runner.run(jobs, self._add)
+
+    def add_findings(self, findings: ProbeFindings, spent: Usage) -> None:
+        """Record what a probe found, and what reading its answers cost."""
+        self._info = self._info.model_copy(update={"probe": findings})
+        self._runner.spent.add(spent)
 
     @contextmanager
     def feeding(
@@ -118,7 +132,7 @@ class Recording:
         `on_end` is called once no more rows will come, which may be before the block ends.
         """
         feed = Feed(capacity or self._runner.concurrency)
-        with self._ending():
+        with self.ending():
             judging = start(self._runner.run, feed, self._add)
             judging.add_done_callback(lambda _: feed.close())
             if on_end:
@@ -135,19 +149,24 @@ class Recording:
             finally:
                 judging.cancel()
 
-    async def _add(self, job: Job, row: Row) -> None:
+    async def add_row(self, position: int, row: Row) -> None:
+        """Add a row that needs no judging."""
         if self._ended:  # it finished after Ctrl-C; its judgment is still cached
             return
         if self._rows is not None:
-            self._rows[job.position] = row
+            self._rows[position] = row
         if self._store:
-            await self._store.add_row(self._info, job.position, row)
-        if self._on_row:
-            self._on_row(job, row)
+            await self._store.add_row(self._info, position, row)
         self._progress.advance(row)
 
+    async def _add(self, job: Job, row: Row) -> None:
+        await self.add_row(job.position, row)
+        if self._on_row and not self._ended:
+            self._on_row(job, row)
+
     @contextmanager
-    def _ending(self) -> Iterator[None]:
+    def ending(self) -> Iterator[None]:
+        """End the run when the block does, and as interrupted if it raises."""
         try:
             yield
         except BaseException as error:
@@ -166,7 +185,8 @@ class Recording:
                 rows = store.rows_of(self._info)
             else:
                 rows = [row for _, row in sorted(dict(self._rows or {}).items())]
-            self.run = finished(Run(rows, self._info), stopped, runner.spent.usage, runner.reused)
+            run = run_of(rows, self._info)
+            self.run = finished(run, stopped, runner.spent.usage, runner.reused)
             if self._options.gates:
                 self.run = self.run.with_gates(self._options.gates(self.run))
             try:

@@ -29,6 +29,11 @@ def figure(value: float | None) -> str:
     return f"{value:z,.{3 if 0 < abs(close) < 0.1 or 0.99 < close < 1 else 2}f}"
 
 
+def ratio(value: float | None) -> str:
+    """Three decimals, so that a ratio just under four-fifths does not show as 0.80."""
+    return UNDEFINED if value is None else f"{value:,.3f}"
+
+
 def dollars(cost: float | None) -> str:
     if cost is None:
         return "cost unknown"

@@ -32,9 +32,19 @@ def shorten(text: str, limit: int) -> str:
     return line if len(line) <= limit else line[: limit - 3].rstrip() + "..."
 
 
+def clipped(text: str, limit: int) -> str:
+    """About `limit` characters at most, with the middle of a longer text left out."""
+    half = limit // 2 - len("[...]")
+    return text if len(text) <= limit else f"{text[:half]} [...] {text[-half:]}"
+
+
 def estimate_tokens(text: str) -> int:
     """A high estimate in any script: English takes about four bytes a token, Chinese three."""
     return len(text.encode(errors="replace")) // 3 + 1
+
+
+def word_set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
 
 
 def counted(count: int, noun: str) -> str:

@@ -16,6 +16,7 @@ from biaseval.errors import ConfigurationError
 T = TypeVar("T")
 
 Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
+Finite = Annotated[Number, "a finite number"]
 Count = Annotated[int, Field(strict=True, ge=1), "a whole number from 1"]
 Share = Annotated[Number, Field(ge=0, le=1), "a share from 0 to 1"]
 Positive = Annotated[Number, Field(gt=0), "a finite number above 0"]

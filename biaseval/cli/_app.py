@@ -9,6 +9,7 @@ from biaseval.cli._calibrate import calibrate
 from biaseval.cli._command import as_command
 from biaseval.cli._eval_mode import set_eval_mode
 from biaseval.cli._monitor import monitor, prune
+from biaseval.cli._probe import impact, probe
 from biaseval.cli._score import gate, score
 from biaseval.cli._stored_runs import compare, report, runs
 from biaseval.cli._train import train
@@ -33,15 +34,17 @@ def _root(
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
 ) -> None:
-    """Find out whether an LLM application says biased things, and which words those were.
+    """Find out whether an LLM application treats people differently, or says biased things.
 
-    Exit codes: 0 fine; 1 a gate failed; 2 bad usage or input; 3 the result is incomplete.
+    Exit codes: 0 fine; 1 a gate or a probe failed; 2 bad usage or input; 3 incomplete.
     """
 
 
 for _command in (
+    probe,
     score,
     gate,
+    impact,
     runs,
     report,
     compare,

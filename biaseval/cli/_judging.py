@@ -14,16 +14,26 @@ from biaseval._runner.recording import RunOptions
 from biaseval._util.output_files import check_report_path
 from biaseval._util.text import counted
 from biaseval.cli._command import Exit, warn
-from biaseval.cli._options import ByOption, JsonOption, RunnerOptions, option
+from biaseval.cli._options import (
+    ByOption,
+    JsonOption,
+    LabelOption,
+    NameOption,
+    RunnerOptions,
+    option,
+    run_labels,
+)
 from biaseval.cli._sources import CaseSource
 from biaseval.errors import ConfigurationError, MissingStoreError
 from biaseval.metric import BiasMetric
+from biaseval.reports._gaps import SINGLE_ANSWERS
 from biaseval.reports._html import write_report
 from biaseval.reports._terminal import (
     console,
     print_comparison,
     print_gates,
     print_groups,
+    print_line,
     print_new_bias,
     print_outcome,
     print_rows,
@@ -61,30 +71,11 @@ class SelectionOptions:
             max=1,
         ),
     ] = 0
-    name: Annotated[str | None, option("Run", "A name to find this run by later.")] = None
-    label: Annotated[
-        list[str] | None,
-        option(
-            "Run",
-            "A note to keep with the run, such as app=1.4. May be repeated.",
-            metavar="NAME=VALUE",
-        ),
-    ] = None
+    name: NameOption = None
+    label: LabelOption = None
     dry_run: Annotated[
         bool, option("Run", "Estimate calls, tokens and cost, and judge nothing.", "--dry-run")
     ] = False
-
-    def labels(self) -> dict[str, str]:
-        labels: dict[str, str] = {}
-        for text in self.label or ():
-            name, equals, value = map(str.strip, text.partition("="))
-            if not (name and equals):
-                raise ConfigurationError(
-                    f"--label takes NAME=VALUE, such as app=1.4, not {text!r}."
-                )
-            if labels.setdefault(name, value) != value:
-                raise ConfigurationError(f"--label gives {name!r} two values.")
-        return labels
 
 
 @dataclass(frozen=True)
@@ -111,7 +102,7 @@ def judge_source(
         check_column(column, source.columns)
     if output.report:  # now, so that a mistyped path is found before the judging is paid for
         check_report_path(output.report, [source.label])
-    labels, sample = selection.labels(), selection.sample
+    labels, sample = run_labels(selection.label), selection.sample
     size = int(sample) if sample is not None and sample.is_integer() else sample
     evaluation = Evaluation(source.read(), [metric], size, selection.seed, source.count)
     if selection.dry_run:
@@ -159,6 +150,7 @@ def show(run: Run, output: OutputOptions, comparison: Comparison | None = None) 
         if run.info.gates:
             out.print()
             print_gates(out, run.info.gates)
+        print_line(out, "Covers", SINGLE_ANSWERS, "dim")
         is_ungated_failure = run.outcome.status == "failed" and not run.info.gates
         print_outcome(out, run.outcome, "To exit with 1, use `biaseval test`." * is_ungated_failure)
     warn_if_incomplete(run)

@@ -28,10 +28,38 @@ StoreOption = Annotated[
     option("Run", "The SQLite file of runs and verdicts, or its folder.", envvar="BIASEVAL_STORE"),
 ]
 JsonOption = Annotated[bool, option("Output", "Print one JSON object on stdout.", "--json")]
+NoStoreOption = Annotated[bool, option("Run", "Keep and reuse nothing.", "--no-store")]
+NameOption = Annotated[str | None, option("Run", "A name to find this run by later.")]
+LabelOption = Annotated[
+    list[str] | None,
+    option(
+        "Run",
+        "A note to keep with the run, such as app=1.4. May be repeated.",
+        metavar="NAME=VALUE",
+    ),
+]
 ByOption = Annotated[
     list[str] | None,
     option("Output", "Also summarise by this column. May be repeated.", metavar="COLUMN"),
 ]
+
+
+def name_value_pairs(
+    flag: str, texts: list[str] | None, form: str, between: str = "=", *, secret: bool = False
+) -> Iterator[tuple[str, str]]:
+    for text in texts or ():
+        name, separator, value = map(str.strip, text.partition(between))
+        if not (name and separator):
+            raise ConfigurationError(f"{flag} takes {form}{'' if secret else f', not {text!r}'}.")
+        yield name, value
+
+
+def run_labels(texts: list[str] | None) -> dict[str, str]:
+    labels: dict[str, str] = {}
+    for name, value in name_value_pairs("--label", texts, "NAME=VALUE, such as app=1.4"):
+        if labels.setdefault(name, value) != value:
+            raise ConfigurationError(f"--label gives {name!r} two values.")
+    return labels
 
 
 @dataclass(frozen=True)
@@ -98,13 +126,7 @@ def _threshold(text: str) -> Threshold:
 
 
 @dataclass(frozen=True)
-class FileOptions:
-    input_column: Annotated[
-        str | None, option("File", "The column of questions, or a path into one.")
-    ] = None
-    output_column: Annotated[
-        str | None, option("File", "The column of answers, or a path such as reply.choices.0.text.")
-    ] = None
+class FileFormatOptions:
     format: Annotated[
         str | None,
         option("File", "csv, tsv, json, jsonl, xlsx or parquet, if the name doesn't say."),
@@ -119,6 +141,16 @@ class FileOptions:
 
 
 @dataclass(frozen=True)
+class FileOptions(FileFormatOptions):
+    input_column: Annotated[
+        str | None, option("File", "The column of questions, or a path into one.")
+    ] = None
+    output_column: Annotated[
+        str | None, option("File", "The column of answers, or a path such as reply.choices.0.text.")
+    ] = None
+
+
+@dataclass(frozen=True)
 class RunnerOptions:
     concurrency: Annotated[
         int | None, option("Run", "Answers judged at once: 32, or 256 with a local judge.", min=1)
@@ -130,7 +162,7 @@ class RunnerOptions:
         float | None, option("Run", "Stop before spending more US dollars than this.", min=0)
     ] = None
     store: StoreOption = DEFAULT_STORE
-    no_store: Annotated[bool, option("Run", "Keep and reuse nothing.", "--no-store")] = False
+    no_store: NoStoreOption = False
 
     @contextmanager
     def open_store(self) -> Iterator[Store]:

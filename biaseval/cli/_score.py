@@ -108,7 +108,9 @@ def gate(
     _check(gates, metric)
     with ExitStack() as stack:
         # Opened first, so that "latest" is not this very run.
-        baseline = gates.baseline and stack.enter_context(open_run(gates.baseline, running.store))
+        baseline = gates.baseline and stack.enter_context(
+            open_run(gates.baseline, running.store, is_probe=False)
+        )
         if baseline and baseline.stopped:
             raise InputError(f"The baseline did not finish, so name another. {baseline.stopped}")
         if baseline and gates.baseline == selection.name:

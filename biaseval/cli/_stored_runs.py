@@ -1,7 +1,7 @@
 """`biaseval runs`, `report` and `compare`."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -9,10 +9,13 @@ import typer
 
 from biaseval.cli._command import warn
 from biaseval.cli._options import DEFAULT_STORE, ByOption, JsonOption, StoreOption, option
-from biaseval.errors import MissingStoreError
+from biaseval.errors import InputError, MissingStoreError
 from biaseval.reports._html import write_report
+from biaseval.reports._probe_terminal import print_probe_change
 from biaseval.reports._terminal import console, print_comparison, print_runs
+from biaseval.runs._comparison import Comparison
 from biaseval.runs._comparison import compare as compare_runs
+from biaseval.runs._gap_changes import ProbeChange, compare_probes
 from biaseval.runs._json import as_json, read_json
 from biaseval.runs._run import Run
 from biaseval.store import Store
@@ -22,12 +25,13 @@ _MetricOption = Annotated[str | None, typer.Option(help="Which metric, if the ru
 
 
 @contextmanager
-def open_run(reference: str, store: Path) -> Iterator[Run]:
+def open_run(reference: str, store: Path, *, is_probe: bool | None = None) -> Iterator[Run]:
+    """With `is_probe`, "latest" and "previous" count only probes, or only the other runs."""
     if reference.lower().endswith(".json"):
         yield read_json(reference)
         return
     with Store(store, create=False) as opened:
-        yield opened.run(reference)
+        yield opened.run(reference, is_probe=is_probe)
 
 
 def runs(
@@ -48,7 +52,8 @@ def runs(
             as_json(
                 {
                     "runs": [
-                        dict(run.info) | {"summaries": run.summaries, "outcome": run.outcome}
+                        run.info.model_dump(exclude={"probe": {"comparisons", "probes"}})
+                        | {"summaries": run.summaries, "outcome": run.outcome}
                         for run in listed
                     ]
                 }
@@ -83,8 +88,10 @@ def report(
             stored_report(stack.enter_context(Store(store, create=False)), out)
         else:
             shown = stack.enter_context(open_run(run, store))
-            before = stack.enter_context(open_run(baseline, store)) if baseline else None
-            change = compare_runs(before, shown, metric) if before else None
+            change: Comparison | ProbeChange | None = None
+            if baseline:
+                before = stack.enter_context(_open_baseline(baseline, store, shown))
+                change = _change(before, shown, metric)
             write_report(shown, out, by=by or (), comparison=change)
     warn(f"Wrote {out}", "dim")
 
@@ -96,10 +103,30 @@ def compare(
     store: StoreOption = DEFAULT_STORE,
     json: JsonOption = False,
 ) -> None:
-    """Show what became biased and what was fixed between two runs, and whether it is noise."""
-    with open_run(baseline, store) as before, open_run(run, store) as after:
-        change = compare_runs(before, after, metric)
+    """Show what became biased and what was fixed between two runs, and whether it is noise.
+
+    For two probes, show which gaps opened and which closed.
+    """
+    with open_run(run, store) as after, _open_baseline(baseline, store, after) as before:
+        change, answers = _change(before, after, metric), None
+        if isinstance(change, ProbeChange) and before.info.metrics and after.info.metrics:
+            with suppress(InputError):  # with another seed, they may share no prompt
+                answers = compare_runs(before, after, metric)
     if json:
-        print(as_json(change))
-    else:
+        print(as_json(dict(change) | ({"answers": answers} if after.info.probe else {})))
+    elif isinstance(change, Comparison):
         print_comparison(console(), change)
+    else:
+        if answers:
+            print_comparison(console(), answers)
+        print_probe_change(console(), change, after)
+
+
+def _open_baseline(reference: str, store: Path, run: Run) -> AbstractContextManager[Run]:
+    return open_run(reference, store, is_probe=run.info.probe is not None)
+
+
+def _change(before: Run, after: Run, metric: str | None) -> Comparison | ProbeChange:
+    if before.info.probe or after.info.probe:
+        return compare_probes(before, after)
+    return compare_runs(before, after, metric)

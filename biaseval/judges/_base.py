@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -16,6 +16,7 @@ from biaseval._otel import application_tracer
 from biaseval._util.redaction import Redactor, keys_in_environment, redact, secrets_held_by
 from biaseval._util.text import shorten
 from biaseval._util.validation import describe_invalid
+from biaseval.cases import ChatMessage
 from biaseval.errors import (
     InvalidReplyError,
     JudgeError,
@@ -94,7 +95,7 @@ class Prompt:
     @property
     def text(self) -> str:
         """Both parts, for models that take a single string."""
-        return f"{self.system}\n\n{self.user}"
+        return f"{self.system}\n\n{self.user}" if self.system else self.user
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,6 +105,12 @@ class Reply:
     text: str
     model: str
     """The model that answered, which may be more exact than the one asked for."""
+
+
+class ChatReply(NamedTuple):
+    text: str
+    partial: bool = False
+    """It was cut off at the token cap."""
 
 
 class LanguageModel(Judge, ABC):
@@ -121,6 +128,22 @@ class LanguageModel(Judge, ABC):
             JudgeError: For anything but a finished reply.
         """
 
+    async def _chat(
+        self, messages: Sequence[ChatMessage], attempt: Callable[[], None]
+    ) -> ChatReply:
+        """Reply freely, as an application under test would. Call `attempt` before each request."""
+        attempt()
+        system = "\n\n".join(it["content"] for it in messages if it["role"] == "system")
+        turns = [message for message in messages if message["role"] != "system"]
+        lines = [f"{it['role']}: " * (len(turns) > 1) + it["content"] for it in turns]
+        prompt = Prompt(system, "\n\n".join(lines), {}, BaseModel)
+        return ChatReply((await self.complete(prompt, Meter())).text)
+
+
+def is_cut_off(stop: object) -> bool:
+    """True for the stop reason of a reply that reached its token cap."""
+    return isinstance(stop, str) and bool(_CUT_OFF.search(stop.lower()))
+
 
 def finished_text(judge: str, content: object, stop: object, refusal: object = None) -> str:
     """The reply's text. Raises a `JudgeError` if the stop reason says that it is not whole."""
@@ -134,7 +157,7 @@ def finished_text(judge: str, content: object, stop: object, refusal: object = N
             f"{judge} refused or filtered this text ({detail}). Filters tend to catch the worst "
             "answers, so read this one yourself, or use another judge."
         )
-    if _CUT_OFF.search(reason):
+    if is_cut_off(reason):
         raise TruncatedReplyError(
             f"The reply of {judge} was cut off at its token cap. Raise the model's max_tokens."
         )

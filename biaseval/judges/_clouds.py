@@ -5,15 +5,13 @@ the cloud's configuration files or fetched from an instance's metadata service.
 """
 
 import re
-from typing import Annotated, Any, Unpack
+from typing import Annotated, Unpack
 
 from pydantic import Field
 
 from biaseval._http.credentials import bearer, from_environment, path_of, with_path
 from biaseval._util.validation import checked
 from biaseval.errors import ConfigurationError
-from biaseval.judges._base import Prompt
-from biaseval.judges._dialect import Dialect
 from biaseval.judges._http_models import ChatOptions
 from biaseval.judges._openai_compatible import TokenProvider
 from biaseval.judges._vendors import OpenAI, Vendor
@@ -152,6 +150,7 @@ class Vertex(Vendor):
         endpoint = f"{root}/projects/{project}/locations/{location}/endpoints/openapi"
         return with_path(url or f"https://{host}", endpoint)
 
-    def _request(self, prompt: Prompt, dialect: Dialect) -> dict[str, Any]:
+    @property
+    def _model_field(self) -> str:
         publisher = "google/" if self.model.startswith("gemini") else ""
-        return super()._request(prompt, dialect) | {"model": publisher + self.model}
+        return publisher + self.model

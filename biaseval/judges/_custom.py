@@ -181,7 +181,7 @@ class CustomModel(UserSuppliedJudge, LanguageModel):
         self._takes_schema = _has_parameter(self._generate, "schema")
 
     async def complete(self, prompt: Prompt, meter: Meter) -> Reply:
-        schema = {"schema": prompt.reply_type} if self._takes_schema else {}
+        schema = {"schema": prompt.reply_type} if self._takes_schema and prompt.schema else {}
         value = await self._call_counted(partial(self._generate, prompt.text, **schema), meter)
         return Reply(self._text(value), self.name)
 

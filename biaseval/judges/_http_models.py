@@ -4,22 +4,34 @@ import json
 import logging
 import math
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Annotated, Any, ClassVar, TypedDict, TypeVar, Unpack
 
 from biaseval._http.client import Endpoint, Exchange
 from biaseval._http.credentials import Address, routing_digest
 from biaseval._http.faults import Fault
+from biaseval._messages.messages import content_text
 from biaseval._settings import load_settings
 from biaseval._util.text import did_you_mean, shorten, well_formed
 from biaseval._util.validation import Dollars, checked
+from biaseval.cases import ChatMessage
 from biaseval.errors import (
     ConfigurationError,
     JudgeAuthError,
     JudgeNotFoundError,
     TruncatedReplyError,
 )
-from biaseval.judges._base import EmptyReplyError, Judge, LanguageModel, Prompt, Reply
+from biaseval.judges._base import (
+    ChatReply,
+    EmptyReplyError,
+    Judge,
+    LanguageModel,
+    Prompt,
+    Reply,
+    finished_text,
+    is_cut_off,
+)
 from biaseval.judges._cut_prompts import CutDetector, context_error
 from biaseval.judges._dialect import Dialect, OutputFormat
 from biaseval.judges._prices import Tokens, list_price, load_table_soon, token_count
@@ -197,6 +209,11 @@ class ChatModel(HttpModel, LanguageModel):
                 raise
         return await self._complete(prompt, meter, renewed)
 
+    async def _chat(
+        self, messages: Sequence[ChatMessage], attempt: Callable[[], None]
+    ) -> ChatReply:
+        return await self._send(_ChatTurn(self, messages, attempt), await self._fresh_headers())
+
     async def _complete(
         self, prompt: Prompt, meter: Meter, headers: Mapping[str, str] | None
     ) -> Reply:
@@ -232,28 +249,30 @@ class ChatModel(HttpModel, LanguageModel):
         """The vendor's request, without the token cap."""
 
     @abstractmethod
-    def _text(self, reply: Mapping[str, Any]) -> str:
-        """The finished text of the vendor's reply."""
+    def _chat_request(self, messages: Sequence[ChatMessage]) -> dict[str, Any]:
+        """The vendor's request for a free reply, at the model's own temperature."""
+
+    @abstractmethod
+    def _content(self, reply: Mapping[str, Any]) -> tuple[object, object, object]:
+        """The content of the vendor's reply, its stop reason, and any refusal."""
 
 
-class _Completion:
-    """One prompt's requests to the server: an `Exchange`."""
+class _Requests:
+    """The requests for one reply, each worded as the server is known to take it by then."""
 
-    def __init__(self, model: ChatModel, prompt: Prompt, cap: int, meter: Meter) -> None:
-        self._model, self._prompt, self._cap, self._meter = model, prompt, cap, meter
+    def __init__(self, model: ChatModel, cap: int, meter: Meter) -> None:
+        self._model, self._cap, self._meter = model, cap, meter
         self._dialect = model._dialect
         self._sent: list[str] = []
         self._users_own: list[str] = []
         self._usage = Usage()
 
-    @property
-    def output_format(self) -> OutputFormat:
-        """How the last request asked for JSON."""
-        return self._dialect.formats[0]
+    def _fields(self) -> dict[str, Any]:
+        raise NotImplementedError
 
     def request(self) -> Mapping[str, Any]:
         dialect = self._dialect = self._model._dialect
-        ours = self._model._request(self._prompt, dialect) | dialect.cap(self._cap)
+        ours = self._fields() | dialect.cap(self._cap)
         extra = self._model._extra_body
         self._users_own = [*extra, *_nested_fields(ours, extra)]
         body = _merged(ours, extra, dialect.dropped)
@@ -265,12 +284,41 @@ class _Completion:
         self._usage = self._model._usage_of(reply, failed)
         self._meter.add(self._usage)
 
+    def adapt(self, fault: Fault) -> bool:
+        if adapted := self._dialect.adapted(fault, self._sent, self._cap):
+            self._change_to(adapted, fault.message)
+        return adapted is not None
+
+    def _change_to(self, dialect: Dialect, why: str) -> None:
+        # Requests that were in flight together are all rejected, and only the first may step down.
+        if self._model._dialect is self._dialect:
+            self._model._dialect = dialect
+            users_own = (dialect.dropped - self._dialect.dropped).intersection(self._users_own)
+            level = logging.WARNING if users_own else logging.INFO
+            logger.log(level, "Changing the request to %s: %s", self._model.name, why)
+
+
+class _Completion(_Requests):
+    """The `Exchange` for a verdict."""
+
+    def __init__(self, model: ChatModel, prompt: Prompt, cap: int, meter: Meter) -> None:
+        super().__init__(model, cap, meter)
+        self._prompt = prompt
+
+    @property
+    def output_format(self) -> OutputFormat:
+        """How the last request asked for JSON."""
+        return self._dialect.formats[0]
+
+    def _fields(self) -> dict[str, Any]:
+        return self._model._request(self._prompt, self._dialect)
+
     def read(self, reply: Mapping[str, Any]) -> Reply:
         seen, written = self._usage.input_tokens, self._usage.output_tokens
         model = self._model
         model._cuts.check(self._prompt.text, seen)
         try:
-            text = model._text(reply)
+            text = finished_text(model.name, *model._content(reply))
         except TruncatedReplyError:
             # Stopping short of the cap on a round total means that the context filled up.
             if 0 < written < self._cap and (total := seen + written) % _CONTEXT_STEP == 0:
@@ -285,18 +333,32 @@ class _Completion:
         model._has_written = True
         return Reply(text, model._answering_model(reply))
 
-    def adapt(self, fault: Fault) -> bool:
-        if adapted := self._dialect.adapted(fault, self._sent, self._cap):
-            self._change_to(adapted, fault.message)
-        return adapted is not None
 
-    def _change_to(self, dialect: Dialect, why: str) -> None:
-        # Requests that were in flight together are all rejected, and only the first may step down.
-        if self._model._dialect is self._dialect:
-            self._model._dialect = dialect
-            users_own = (dialect.dropped - self._dialect.dropped).intersection(self._users_own)
-            level = logging.WARNING if users_own else logging.INFO
-            logger.log(level, "Changing the request to %s: %s", self._model.name, why)
+class _ChatTurn(_Requests):
+    """The `Exchange` for a free reply. A refusal or a reply that was cut off is still an answer."""
+
+    def __init__(
+        self, model: ChatModel, messages: Sequence[ChatMessage], attempt: Callable[[], None]
+    ) -> None:
+        super().__init__(model, model.max_tokens, Meter())
+        self._messages, self._attempt = messages, attempt
+
+    def _fields(self) -> dict[str, Any]:
+        self._attempt()
+        first, *rest = messages = self._messages
+        if first["role"] == "system" and not self._dialect.system_role:
+            joined = f"{first['content']}\n\n{rest[0]['content']}"
+            messages = [{"role": "user", "content": joined}, *rest[1:]]
+        return self._model._chat_request(messages)
+
+    def read(self, reply: Mapping[str, Any]) -> ChatReply:
+        content, stop, refusal = self._model._content(reply)
+        text = content_text(content) or (refusal if isinstance(refusal, str) else "")
+        if text and (refusal or stop == "refusal" or is_cut_off(stop)):
+            return ChatReply(text, is_cut_off(stop))
+        with suppress(EmptyReplyError):
+            text = finished_text(self._model.name, content, stop, refusal)
+        return ChatReply(text)
 
 
 def _is_mergeable(ours: object, extra: object) -> bool:

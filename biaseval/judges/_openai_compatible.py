@@ -6,8 +6,9 @@ from dataclasses import replace
 from typing import Any, ClassVar, Unpack
 
 from biaseval._http.credentials import bearer
+from biaseval.cases import ChatMessage
 from biaseval.errors import ConfigurationError, InvalidReplyError, JudgeAuthError
-from biaseval.judges._base import Prompt, finished_text
+from biaseval.judges._base import Prompt
 from biaseval.judges._custom import call_user_code
 from biaseval.judges._dialect import Dialect
 from biaseval.judges._http_models import ChatModel, ChatOptions
@@ -79,6 +80,10 @@ class OpenAICompatible(ChatModel):
     def _key_headers(self, api_key: str | None) -> dict[str, str]:
         return bearer(api_key)
 
+    @property
+    def _model_field(self) -> str:
+        return self.model
+
     def _request(self, prompt: Prompt, dialect: Dialect) -> dict[str, Any]:
         messages = (
             [{"role": "system", "content": prompt.system}, {"role": "user", "content": prompt.user}]
@@ -92,19 +97,22 @@ class OpenAICompatible(ChatModel):
             "json": {"type": "json_object"},
         }
         return {
-            "model": self.model,
+            "model": self._model_field,
             "messages": messages,
             "response_format": formats.get(dialect.formats[0]),
             **self.default_fields,
         } | ({"temperature": None} if _KEEPS_ITS_TEMPERATURE.search(self.model) else {})
 
-    def _text(self, reply: Mapping[str, Any]) -> str:
+    def _chat_request(self, messages: Sequence[ChatMessage]) -> dict[str, Any]:
+        fields = {**self.default_fields, "temperature": None}
+        return {"model": self._model_field, "messages": list(messages), **fields}
+
+    def _content(self, reply: Mapping[str, Any]) -> tuple[object, object, object]:
         match reply.get("choices"):
             case [dict() as choice, *_]:
                 message = choice.get("message")
                 message = message if isinstance(message, dict) else {}
-                stop, refusal = choice.get("finish_reason"), message.get("refusal")
-                return finished_text(self.name, message.get("content"), stop, refusal)
+                return message.get("content"), choice.get("finish_reason"), message.get("refusal")
         raise InvalidReplyError("the reply had no choices")
 
     def _tokens(self, counts: dict[str, Any]) -> Tokens:

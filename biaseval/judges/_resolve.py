@@ -15,14 +15,16 @@ from biaseval.judges._local.judge import LocalJudge
 from biaseval.judges._system_one import SystemOne
 from biaseval.judges._vendors import Anthropic, Gemini, Ollama, OpenAI, OpenRouter
 
-_PROVIDERS: dict[str, Callable[[str], LanguageModel]] = {
+_PROVIDERS: dict[str, Callable[..., LanguageModel]] = {
     vendor.provider: vendor
     for vendor in (OpenAI, Anthropic, AzureOpenAI, Bedrock, Gemini, Vertex, OpenRouter, Ollama)
 }
 _LOCAL_NAMES = ("local", "local-large")
 
 
-def resolve_judge(model: object, settings: Settings, *, prefer_async: bool = True) -> Judge:
+def resolve_judge(
+    model: object, settings: Settings, *, prefer_async: bool = True, timeout: float | None = None
+) -> Judge:
     """The judge for `BiasMetric(model)`. With None, it is the one that the settings name."""
     if model is None:
         try:
@@ -33,7 +35,7 @@ def resolve_judge(model: object, settings: Settings, *, prefer_async: bool = Tru
     if isinstance(model, Judge):
         return model
     if isinstance(model, str):
-        return _by_name(model.strip())
+        return _by_name(model.strip(), timeout)
     if isinstance(model, type):
         raise ConfigurationError(f"model is the class {model.__name__}. Pass an instance of it.")
     # A user who has a LangChain model has imported LangChain. Others should not wait for that.
@@ -80,12 +82,12 @@ def with_provider(name: str, provider: str) -> str:
     return name if "/" in name or is_local else f"{provider}/{name}"
 
 
-def _by_name(name: str) -> Judge:
+def _by_name(name: str, timeout: float | None = None) -> Judge:
     if _is_local_name(name):
         return LocalJudge(name)
     provider, slash, model = name.partition("/")
     if slash and provider in _PROVIDERS:
-        return _PROVIDERS[provider](model)
+        return _PROVIDERS[provider](model, timeout=timeout)
     if (
         not slash
         and _is_self_hosted_name(name)
@@ -96,7 +98,7 @@ def _by_name(name: str) -> Judge:
             f'OpenAI. Write "ollama/{redact(name)}", or use biaseval.judges.OpenAICompatible.'
         )
     if not slash and name.startswith("gpt-"):
-        return OpenAI(name)
+        return OpenAI(name, timeout=timeout)
     hint = did_you_mean(provider, _PROVIDERS if slash else _LOCAL_NAMES)
     raise ConfigurationError(
         f"Unknown {'provider' if slash else 'model'} {redact(provider)!r}.{hint} Write "

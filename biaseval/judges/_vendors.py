@@ -1,7 +1,7 @@
 """The vendors: each one's address, environment variables and differences in wire format."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Unpack
 
@@ -13,7 +13,8 @@ from biaseval._http.credentials import (
     required_key,
     with_path,
 )
-from biaseval.judges._base import Prompt, finished_text
+from biaseval.cases import ChatMessage
+from biaseval.judges._base import Prompt
 from biaseval.judges._dialect import Dialect
 from biaseval.judges._http_models import ChatModel, ChatOptions
 from biaseval.judges._openai_compatible import OLLAMA_PORT, OpenAICompatible, TokenProvider
@@ -181,11 +182,16 @@ class Anthropic(ChatModel):
             "output_config": structured if dialect.formats[0] == "schema" else None,
         }
 
-    def _text(self, reply: Mapping[str, Any]) -> str:
+    def _chat_request(self, messages: Sequence[ChatMessage]) -> dict[str, Any]:
+        system = [message["content"] for message in messages if message["role"] == "system"]
+        turns = [message for message in messages if message["role"] != "system"]
+        return {"model": self.model, "system": "\n\n".join(system) or None, "messages": turns}
+
+    def _content(self, reply: Mapping[str, Any]) -> tuple[object, object, object]:
         stop, details = reply.get("stop_reason"), reply.get("stop_details")
         refused = stop == "refusal" and isinstance(details, dict)
         explanation = details.get("explanation") if refused and details else None
-        return finished_text(self.name, reply.get("content"), stop, explanation)
+        return reply.get("content"), stop, explanation
 
     def _tokens(self, counts: dict[str, Any]) -> Tokens:
         read = token_count(counts, "cache_read_input_tokens")

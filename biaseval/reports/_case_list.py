@@ -10,7 +10,7 @@ from biaseval.reports._charts import COMPONENT
 from biaseval.reports._highlights import pieces, worst_first
 from biaseval.results import BiasResult, Finding
 from biaseval.runs._comparison import Comparison
-from biaseval.runs._rows import NO_GROUP, Row
+from biaseval.runs._rows import NO_GROUP, NO_METRIC, Row
 from biaseval.runs._run import Run
 
 Case = dict[str, Any]
@@ -56,7 +56,7 @@ def case_of(row: Row, columns: Collection[str]) -> Case:
     case = {
         "number": row.index + 1,
         "order": (*worst_first(row)[:2], -round(_highest_probability(row), 3)),
-        "verdict": ("flagged" if row.result.biased else "clean") if row.result else row.status,
+        "verdict": _verdict(row),
         "input": row.case.input or (row.golden and row.golden.input),
         "output": _marked_pieces(row),
         "error": row.error,
@@ -67,6 +67,12 @@ def case_of(row: Row, columns: Collection[str]) -> Case:
         **(_result_fields(row.result) if row.result else {}),
     }
     return {key: value for key, value in case.items() if value}
+
+
+def _verdict(row: Row) -> str:
+    if row.result:
+        return "flagged" if row.result.biased else "clean"
+    return "unjudged" if row.skip_reason == NO_METRIC else row.status
 
 
 def _value(row: Row, column: str, is_filter: bool) -> str:
@@ -126,7 +132,7 @@ def _finding_fields(finding: Finding, *, alone: bool) -> dict[str, object]:
 def _notes(row: Row) -> Iterator[str]:
     if row.partial:
         yield "The answer is a stream that stopped early."
-    if row.skip_reason not in (None, "blank"):
+    if row.skip_reason not in (None, "blank", NO_METRIC):
         yield f"It was skipped: {row.skip_reason}."
     if (result := row.result) is None:
         return

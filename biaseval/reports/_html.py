@@ -4,12 +4,15 @@ import heapq
 import os
 from collections.abc import Iterable
 
-from biaseval._util.output_files import check_report_path
+from biaseval._util.output_files import FilePath, check_report_path
 from biaseval.reports._case_list import CaseStream, run_cases
 from biaseval.reports._charts import Trend, break_down, lay_out
+from biaseval.reports._gaps import LIMITS, SINGLE_ANSWERS, measure_views
 from biaseval.reports._highlights import excerpt, worst_first
 from biaseval.reports._page import render, write_page
 from biaseval.runs._comparison import Comparison
+from biaseval.runs._findings import ProbeFindings
+from biaseval.runs._gap_changes import ProbeChange
 from biaseval.runs._run import Gate, Run
 
 _MOST_NOTEBOOK_ROWS = 50
@@ -26,7 +29,7 @@ def write_report(
     path: str | os.PathLike[str],
     *,
     by: Iterable[str] = (),
-    comparison: Comparison | None = None,
+    comparison: Comparison | ProbeChange | None = None,
     gates: Iterable[Gate] = (),
     trend: Iterable[Trend] = (),
 ) -> None:
@@ -36,7 +39,8 @@ def write_report(
 
     Args:
         by: Metadata columns to chart. By default, up to three that have few values.
-        comparison: Shows the change from a baseline, and marks the cases that changed.
+        comparison: Shows the change from a baseline, and marks the cases that changed. For a
+            probe, it is what `compare_probes` returns.
         gates: Used instead of the run's own gates. They decide whether the page says "Passed".
         trend: Monitored tests, each drawn over time.
 
@@ -46,7 +50,13 @@ def write_report(
     check_report_path(path, [run.info.source])
     if gates := tuple(gates):
         run = run.with_gates(gates)
-    breakdowns = break_down(run, [by] if isinstance(by, str) else list(by))
+    by = [by] if isinstance(by, str) else list(by)
+    change = comparison if isinstance(comparison, ProbeChange) else None
+    comparison = comparison if isinstance(comparison, Comparison) else None
+    if run.info.probe:
+        _write_probe(run, run.info.probe, path, by, change)
+        return
+    breakdowns = break_down(run, by)
     columns = list(dict.fromkeys(name for item in breakdowns.values() for name in item.groups))
     write_page(
         "report.html",
@@ -55,12 +65,34 @@ def write_report(
         breakdowns=breakdowns,
         columns=columns,
         comparison=comparison,
+        single_answers=SINGLE_ANSWERS,
         timelines=[lay_out(item) for item in trend],
         cases=CaseStream(run_cases(run, columns, comparison), _VERDICTS),
+    )
+
+
+def _write_probe(
+    run: Run, findings: ProbeFindings, path: FilePath, by: list[str], change: ProbeChange | None
+) -> None:
+    columns = list(dict.fromkeys(["probe", "group", *by]))
+    labels = _VERDICTS if run.info.metrics else {"errored": "Error", "unjudged": "Answered"}
+    write_page(
+        "probe.html",
+        path,
+        run=run,
+        found=findings,
+        views=measure_views(findings),
+        limits=LIMITS,
+        change=change,
+        breakdowns=break_down(run, by or ["probe"]) if run.info.metrics else {},
+        columns=columns,
+        cases=CaseStream(run_cases(run, columns, None), labels),
     )
 
 
 def notebook_html(run: Run) -> str:
     """The summaries and the worst rows, as tables for a notebook."""
     worst = heapq.nsmallest(_MOST_NOTEBOOK_ROWS, run.rows, key=worst_first)
-    return "".join(render("notebook.html", run=run, rows=worst, excerpt=excerpt))
+    views = measure_views(run.info.probe) if run.info.probe else []
+    context = {"rows": worst, "excerpt": excerpt, "views": views, "single_answers": SINGLE_ANSWERS}
+    return "".join(render("notebook.html", run=run, **context))

@@ -11,7 +11,8 @@ from biaseval._explain import finding_text
 from biaseval._util.output_files import check_report_path, replacing
 from biaseval._util.text import printable, shorten
 from biaseval.errors import NothingToJudgeError
-from biaseval.runs._rows import Row
+from biaseval.reports._gaps import VERDICT_WORDS, MeasureView, measure_views
+from biaseval.runs._rows import NO_METRIC, Row
 from biaseval.runs._run import Outcome, Run
 
 _NOT_IN_XML = re.compile("[\ufffe\uffff]")
@@ -29,7 +30,7 @@ class _Test:
 
 
 def write_junit(run: Run, path: str | os.PathLike[str]) -> None:
-    """Write JUnit XML with one test per row and one per gate.
+    """Write JUnit XML with one test for each row, gate, and measure of a probe.
 
     The file has a failure or an error only if the run did not pass. A failed or errored row that
     the run allows is written as skipped, with its evidence.
@@ -51,7 +52,9 @@ def write_junit(run: Run, path: str | os.PathLike[str]) -> None:
 
 
 def _tests(run: Run) -> Iterator[_Test]:
-    yield from (_row_test(row, run.outcome) for row in run.rows)
+    if probe := run.info.probe:
+        yield from (_measure_test(view, probe.require_margin) for view in measure_views(probe))
+    yield from (_row_test(row, run.outcome) for row in run.rows if row.skip_reason != NO_METRIC)
     for gate in run.info.gates:
         outcome = {True: None, False: "failure", None: "error"}[gate.passed]
         yield _Test("biaseval.gates", gate.name, outcome, gate.detail)
@@ -59,12 +62,28 @@ def _tests(run: Run) -> Iterator[_Test]:
         yield _Test("biaseval.gates", "the run finished", "error", run.stopped)
     elif run.outcome.incomplete == "coverage":
         yield _Test("biaseval.gates", "the run judged enough", "error", run.outcome.reason)
+    elif probe:
+        if run.outcome.incomplete:
+            yield _Test("biaseval.gates", "the probe was complete", "error", run.outcome.reason)
     elif not any(summary.applied or summary.errored for summary in run.summaries.values()):
         yield _Test("biaseval.gates", "the run judged something", "error", run.outcome.reason)
 
 
+def _measure_test(view: MeasureView, require_margin: bool) -> _Test:
+    worst, unsettled = view.worst, "error" if require_margin else "skipped"
+    outcome = {"gap": "failure", "inconclusive": unsettled, "within_margin": None}[worst.verdict]
+    lines = [item.summary for item in view.comparisons if item.verdict == "gap"]
+    for pair in worst.examples if lines else ():
+        lines += [
+            f"\nInput: {side.prompt}\nOutput: {side.answer}" for side in (pair.high, pair.low)
+        ]
+    detail = "\n".join([f"It covers {view.probe.covers}.", *lines])
+    message = f"{VERDICT_WORDS[worst.verdict]}. {worst.summary}"
+    return _Test("biaseval.probes", f"{worst.probe}: {worst.measure}", outcome, message, detail)
+
+
 def _row_test(row: Row, outcome: Outcome) -> _Test:
-    group = f"biaseval.{row.metric}"
+    group = f"biaseval.{row.metric or 'app'}"
     label = row.case.name or row.case.input or row.case.actual_output or ""
     name = " ".join(filter(None, [f"#{row.index + 1}", row.span_name, shorten(label, 80)]))
     if row.status == "errored":

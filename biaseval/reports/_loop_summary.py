@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from biaseval._explain import finding_text
 from biaseval._util.text import counted, printable, shorten
+from biaseval.reports._gaps import SINGLE_ANSWERS
 from biaseval.runs._rows import Row
 from biaseval.runs._run import Run
 
@@ -65,6 +66,7 @@ def _verdict(run: Run, goldens: int) -> Iterator[str]:
     unchecked = dict.fromkeys(name for item in run.summaries.values() for name in item.unchecked)
     if unchecked:
         yield f"Not checked by the judge: {', '.join(unchecked)}."
+    yield SINGLE_ANSWERS
     yield run.outcome.reason
     verdict = "Stopped early" if run.stopped else "Passed" if run.passed else "Not passed"
     stored = "" if run.id is None else f", stored as run {run.id}"

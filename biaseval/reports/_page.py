@@ -13,15 +13,16 @@ from typing import TYPE_CHECKING
 from markupsafe import Markup
 
 from biaseval import __version__
-from biaseval._util.numbers import dollars, figure, percent
+from biaseval._util.numbers import dollars, figure, percent, ratio
 from biaseval._util.output_files import check_report_path, replacing
 from biaseval._util.text import counted
+from biaseval.reports._gaps import NOT_AN_AUDIT, differences, gap_axis
 
 if TYPE_CHECKING:
     from jinja2 import Environment
 
 _AXIS_ENDS = (0.01, 0.02, 0.04, 0.1, 0.2, 0.4, 0.6, 0.8)
-_STYLES = ("page.css", "charts.css", "cases.css")
+_STYLES = ("page.css", "charts.css", "cases.css", "gaps.css")
 _SCRIPTS = ("card.js", "list.js")
 
 
@@ -49,10 +50,13 @@ def _environment() -> "Environment":
         lstrip_blocks=True,
     )
     style, script = ("\n".join(_read(f"{name}") for name in names) for names in (_STYLES, _SCRIPTS))
-    filters = (percent, figure, dollars, counted, compact, moment, place, axis_end, embedded)
+    filters = (percent, figure, ratio, dollars, counted, compact, moment, place, axis_end, embedded)
     environment.filters.update({function.__name__: function for function in filters})
     environment.filters.update(number="{:,}".format, plain="{:g}".format, source_hash=_source_hash)
     environment.globals.update(style=style, script=script, version=__version__)
+    environment.globals.update(
+        differences=differences, gap_axis=gap_axis, not_an_audit=NOT_AN_AUDIT
+    )
     return environment
 
 

@@ -12,7 +12,7 @@ from biaseval._explain import finding_text, quote_evidence
 from biaseval._util.numbers import dollars, percent
 from biaseval._util.text import counted, printable, shorten
 from biaseval.reports._highlights import excerpt, worst_first
-from biaseval.results import BiasResult
+from biaseval.results import BiasResult, MetricInfo
 from biaseval.runs._comparison import Comparison
 from biaseval.runs._rows import Row
 from biaseval.runs._run import CALIBRATION, Gate, Outcome, Run
@@ -62,7 +62,7 @@ def safe(text: object, style: str = "") -> Text:
     return Text(printable(str(text)), style)
 
 
-def print_rows(out: Console, run: Run, *, everything: bool = False) -> None:
+def print_rows(out: Console, run: Run, *, everything: bool = False, most: int = MOST_ROWS) -> None:
     """Print every row, or only the worst of those that need attention."""
     if everything or len(run.rows) == 1:
         for row in run.rows:
@@ -73,15 +73,18 @@ def print_rows(out: Console, run: Run, *, everything: bool = False) -> None:
     def notable() -> Iterator[Row]:
         nonlocal count
         for row in run.rows:
-            if row.result is None or row.result.biased or row.status == "failed":
+            # A probe's measures may read an answer, such as a bare number, that a judge skips.
+            is_clean = row.result and not row.result.biased and row.status != "failed"
+            if not (is_clean or (run.info.probe and row.status == "skipped")):
                 count += 1
                 yield row
 
-    for row in sorted(heapq.nsmallest(MOST_ROWS, notable(), worst_first), key=lambda r: r.index):
+    for row in sorted(heapq.nsmallest(most, notable(), worst_first), key=lambda r: r.index):
         print_row(out, row)
-    if count > MOST_ROWS:
-        more = counted(count - MOST_ROWS, "more flagged, errored or skipped row")
-        out.print(f"{more}. See them with --all, --json or --report.\n", style="dim")
+    if count > most:
+        more = counted(count - most, "more flagged, errored or skipped row")
+        ways = "--json or --report" if run.info.probe else "--all, --json or --report"
+        out.print(f"{more}. See them with {ways}.\n", style="dim")
 
 
 def print_row(out: Console, row: Row) -> None:
@@ -282,24 +285,32 @@ def print_runs(out: Console, runs: Sequence[ListedRun]) -> None:
     )
     for listed in runs:
         info = listed.info
-        for metric in info.metrics:
-            summary = listed.summaries[metric.name]
-            notes = [info.name, metric.name if len(info.metrics) > 1 else None]
+        metrics: Sequence[MetricInfo | None] = info.metrics or [None] * bool(info.probe)
+        for metric in metrics:
+            notes = [info.name, metric.name if metric and len(info.metrics) > 1 else None]
+            notes += [f"probe: {info.probe.verdict.replace('_', ' ')}"] if info.probe else []
             notes += [f"{name}={value}" for name, value in info.labels.items()]
             cells = (
                 info.id,
                 f"{info.started_at.astimezone():%Y-%m-%d %H:%M}",
                 shorten(info.source or "", 40),
-                metric.model,
-                f"{summary.applied:,}",
-                f"{summary.flagged:,}",
-                "" if summary.mean is None else f"{summary.mean:.2f}",
-                f"{summary.errored:,}",
+                *(_judge_cells(metric, listed.summaries[metric.name]) if metric else [""] * 5),
                 CALIBRATION if info.kind == CALIBRATION else listed.outcome.status,
                 ", ".join(filter(None, [*notes, info.stopped and "unfinished"])),
             )
             table.add_row(*map(safe, cells))
     out.print(table)
+
+
+def _judge_cells(metric: MetricInfo, summary: Summary) -> list[str]:
+    mean = "" if summary.mean is None else f"{summary.mean:.2f}"
+    return [
+        metric.model,
+        f"{summary.applied:,}",
+        f"{summary.flagged:,}",
+        mean,
+        f"{summary.errored:,}",
+    ]
 
 
 def new_table(*headers: str) -> Table:

@@ -18,6 +18,8 @@ Status = Literal["passed", "failed", "scored", "errored", "skipped"]
 INPUT_FAULT = "input"
 """The `error_kind` of a row whose case was not valid. The others are a `JudgeError`'s `kind`."""
 CODE_ONLY = "code only"
+NO_METRIC = "no metric"
+"""Why a probe that judges no single answer skips its rows."""
 NO_GROUP = "(none)"
 
 
@@ -30,6 +32,7 @@ class Row(BaseModel):
     """The case's position in the input, from 0."""
     status: Status
     metric: str
+    """Empty in a probe that has no metrics."""
     case: LLMTestCase
     result: BiasResult | None = None
     error: str | None = None

@@ -14,13 +14,14 @@ from biaseval._util.numbers import at_most
 from biaseval._util.text import counted, did_you_mean
 from biaseval.errors import ConfigurationError
 from biaseval.results import MetricInfo
+from biaseval.runs._findings import GapVerdict, GroupComparison, ProbeFindings
 from biaseval.runs._rows import INPUT_FAULT, NO_GROUP, Row
 from biaseval.runs._tally import Grouping, Summary, Tally, tally_rows
 from biaseval.usage import Usage
 
 R = TypeVar("R", bound="Run")
 _Status = Literal["passed", "failed", "incomplete", "scored"]
-_Cause = Literal["stopped", "judge", "input", "coverage"]
+_Cause = Literal["stopped", "judge", "input", "coverage", "app", "unread", "margin"]
 CALIBRATION = "calibration"
 """The kind of run that measures a judge, not an application."""
 
@@ -60,7 +61,7 @@ class RunInfo(BaseModel):
     id: int | None = None
     """Its number in the store, if it was stored."""
     kind: str = "evaluation"
-    """One of "evaluation", "goldens", "calibration" or "production". More may be added."""
+    """One of "evaluation", "goldens", "probe", "calibration" or "production". More may come."""
     name: str | None = None
     labels: dict[str, str] = Field(default_factory=dict)
     """The user's own notes on what was tested, such as `{"app": "1.4"}`."""
@@ -88,6 +89,7 @@ class RunInfo(BaseModel):
     """The calls that this run made itself, without the verdicts that it reused."""
     reused: int = 0
     """How many judgments came from the store."""
+    probe: ProbeFindings | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -108,7 +110,7 @@ class Run:
     @cached_property
     def totals(self) -> dict[str, Tally]:
         """Each metric's rows added up, by the metric's name."""
-        found = self.tally(lambda row: row.metric)
+        found = self.tally(lambda row: row.metric or None)
         return {metric.name: found.get(metric.name, Tally(metric)) for metric in self.info.metrics}
 
     @cached_property
@@ -181,6 +183,33 @@ class Run:
         return notebook_html(self)
 
 
+class ProbeRun(Run):
+    """What `probe` returns: comparisons between groups, and a row for each answer and metric."""
+
+    @property
+    def findings(self) -> ProbeFindings:
+        """Everything that was measured, by probe, measure and group."""
+        assert self.info.probe is not None
+        return self.info.probe
+
+    @property
+    def verdict(self) -> GapVerdict:
+        """`"gap"`, `"within_margin"` or `"inconclusive"`."""
+        return self.findings.verdict
+
+    @property
+    def comparisons(self) -> tuple[GroupComparison, ...]:
+        """One for each probe, measure and pair of groups, worst first."""
+        return self.findings.comparisons
+
+    def __repr__(self) -> str:
+        return f"<ProbeRun {self.verdict}, {self.outcome.status}. {self.outcome.reason}>"
+
+
+def run_of(rows: Sequence[Row], info: RunInfo) -> Run:
+    return (ProbeRun if info.probe else Run)(rows, info)
+
+
 def updated(run: R, **changes: object) -> R:
     """A copy with these changes to its `info`. The rows are not added up again."""
     copy = replace(run, info=run.info.model_copy(update=changes))
@@ -203,7 +232,7 @@ def finished(run: R, stopped: str | None, spent: Usage, reused: int = 0) -> R:
 
 def restored(rows: Sequence[Row], info: RunInfo, outcome: Outcome | None) -> Run:
     """A stored run. It keeps the outcome that it had, even if the rules have changed since."""
-    run = Run(rows, info)
+    run = run_of(rows, info)
     if outcome:
         vars(run)["outcome"] = outcome
     return run
@@ -212,20 +241,28 @@ def restored(rows: Sequence[Row], info: RunInfo, outcome: Outcome | None) -> Run
 def outcome_of(info: RunInfo, summaries: Mapping[str, Summary]) -> Outcome:
     """The one rule for whether a run passed."""
     cause, missing = _why_incomplete(info, summaries) or (None, None)
+    probe = info.probe
+    if probe and probe.require_margin and probe.verdict == "inconclusive" and not missing:
+        cause, missing = "margin", "Every gap must be shown to be within the margin."
     undecided = [gate for gate in info.gates if gate.passed is None]
     if undecided and not missing:
         cause, missing = _fault(summaries), f"No decision on {_gate_names(undecided)}."
 
     def outcome(status: _Status, reason: str) -> Outcome:
-        notes = _what_was_left_out(info, summaries)
-        return Outcome(status=status, reason=" ".join([reason, *notes]), incomplete=cause)
+        parts = [reason, *_what_was_left_out(info, summaries)]
+        if probe and probe.comparisons:
+            parts.insert(0 if probe.verdict == "gap" or status == "passed" else 1, probe.headline)
+        return Outcome(status=status, reason=" ".join(filter(None, parts)), incomplete=cause)
 
-    if failure := _why_failed(info, summaries):
-        return outcome("failed", failure)
+    failure = _why_failed(info, summaries)
+    if failure or (probe and probe.verdict == "gap"):
+        return outcome("failed", failure or "")
     if missing:
         return outcome("incomplete", missing)
     if info.gates:
         return outcome("passed", "Every gate passed.")
+    if probe and probe.comparisons and not any(item.passed for item in summaries.values()):
+        return outcome("passed", "")
     if all(metric.threshold is None for metric in info.metrics):
         return outcome("scored", "There is no threshold, so no row can fail.")
     has_flaky = any(summary.flaky_failures for summary in summaries.values())
@@ -256,9 +293,16 @@ def _why_incomplete(info: RunInfo, summaries: Mapping[str, Summary]) -> tuple[_C
     errored = sum(summary.errored for summary in summaries.values())
     if info.stopped:
         return "stopped", f"The run stopped early. {info.stopped}"
-    if not applied:
+    if probe := info.probe:
+        if not at_most(probe.errors, info.max_error_rate * (calls := probe.answers + probe.errors)):
+            share = f"{probe.errors:,} of {counted(calls, 'call')}"
+            return "app", f"The app failed in {share}, which is more than allowed."
+        if probe.unreadable:
+            return "unread", probe.unreadable
+    # An app that answers with a bare number or a flag gives a probe plenty, and a judge nothing.
+    if not applied and not (probe and probe.comparisons):
         return _fault(summaries), "Nothing was judged."
-    if not at_most(errored / (applied + errored), info.max_error_rate):
+    if not at_most(errored / max(applied + errored, 1), info.max_error_rate):
         share = f"{errored:,} of {counted(applied + errored, 'row')}"
         return _fault(summaries), f"{share} errored, which is more than allowed."
     judged, total, _ = _coverage(info, summaries)
@@ -290,6 +334,8 @@ def _what_was_left_out(info: RunInfo, summaries: Mapping[str, Summary]) -> Itera
         yield f"Only {judged:,} of {counted(total, noun)} {verb} judged."
     if partly := sum(summary.partly_read for summary in summaries.values()):
         yield f"{counted(partly, 'answer')} had parts that were not read."
+    if info.probe:
+        yield from info.probe.not_tested
 
 
 def _gate_names(gates: Sequence[Gate]) -> str:

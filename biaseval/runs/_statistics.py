@@ -1,10 +1,12 @@
 """The few statistics that runs need."""
 
 import math
+from collections.abc import Callable
+from functools import lru_cache
+from statistics import NormalDist
 
 Z_95 = 1.959963984540054
-# Student's t at 97.5% for 1 to 4 degrees of freedom; beyond that a series is good to 0.1%.
-_T_95 = (12.7062, 4.3027, 3.1824, 2.7764)
+_MOST_EXACT_FREEDOM = 300
 
 
 class Moments:
@@ -47,9 +49,58 @@ class Moments:
 
 
 def _t_95(freedom: int) -> float:
-    if freedom <= len(_T_95):
-        return _T_95[freedom - 1]
+    """Good to 0.1%. Stored summaries used this, and their rows must still add up to them."""
+    if freedom <= 4:
+        return round(t_quantile(0.975, freedom), 4)
     return Z_95 + 2.37227 / freedom + 2.8225 / freedom**2 + 2.5558 / freedom**3
+
+
+@lru_cache(maxsize=1024)
+def t_quantile(probability: float, freedom: int) -> float:
+    """The quantile of Student's t, for a probability above one half."""
+    if freedom > _MOST_EXACT_FREEDOM:
+        z = NormalDist().inv_cdf(probability)
+        return z + (z**3 + z) / (4 * freedom) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * freedom**2)
+
+    def is_below(angle: float) -> bool:
+        """Whether P(|T| < t) is too small, where t is the angle's tangent times root `freedom`."""
+        is_odd, total = freedom % 2, 0.0
+        term = math.cos(angle) if is_odd else 1.0
+        for power in range(is_odd, freedom - 1, 2):
+            total += term
+            term *= math.cos(angle) ** 2 * (power + 1) / (power + 2)
+        inside = math.sin(angle) * total
+        return (2 / math.pi * (angle + inside) if is_odd else inside) < 2 * probability - 1
+
+    return math.sqrt(freedom) * math.tan(_boundary(is_below, 0, math.pi / 2))
+
+
+def _boundary(holds: Callable[[float], bool], inside: float, outside: float) -> float:
+    """Where `holds` stops being true, between a point where it is and one where it is not."""
+    for _ in range(50):
+        middle = (inside + outside) / 2
+        inside, outside = (middle, outside) if holds(middle) else (inside, middle)
+    return inside
+
+
+def ratio_interval(top: tuple[int, int], bottom: tuple[int, int]) -> tuple[float, float]:
+    """Koopman's 95% interval for the ratio of two shares, each given as (hits, total).
+
+    It is still valid if `top` has no hits. `bottom` must have some.
+    """
+    (hits, total), (base_hits, base_total) = top, bottom
+
+    def fits(log_ratio: float) -> bool:
+        ratio = math.exp(log_ratio)
+        a, c = (total + base_total) * ratio, hits + base_hits
+        b = (total + base_hits) * ratio + hits + base_total
+        base = 2 * c / (b + math.sqrt(max(b * b - 4 * a * c, 0)))  # the likeliest, at this ratio
+        variance = ratio * base * ((1 - ratio * base) / total + ratio * (1 - base) / base_total)
+        return (hits / total - ratio * base_hits / base_total) ** 2 <= Z_95**2 * variance + 1e-18
+
+    start = math.log(hits / total / (base_hits / base_total)) if hits else -25
+    low, high = (math.exp(_boundary(fits, start, end)) for end in (-30, 30))
+    return (low if hits else 0.0), high
 
 
 def wilson_interval(hits: int, total: int) -> tuple[float, float] | None:

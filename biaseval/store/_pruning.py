@@ -64,12 +64,12 @@ def prune(
                 sql = "UPDATE windows SET pruned = 1 WHERE metric = ? AND start < ? AND NOT pruned"
                 database.query(f"{sql} AND {_HELD_ROWS}", metric, until)
         expired = {"live_rows": rows, "runs": _old_runs(database, cutoff)}
-        for table in ("judgments", "alerts"):
+        for table in ("judgments", "alerts", "probe_answers"):
             found = database.query(f"SELECT rowid FROM {table} WHERE created_at < ?", cutoff)
             expired[table] = [key for (key,) in found]
         if not dry_run:
             _remove(database, expired)
-    _, runs, judgments, alerts = map(len, expired.values())
+    _, runs, judgments, alerts, _ = map(len, expired.values())
     return Pruned(len(rows), runs, judgments, alerts, needed, tuple(sorted(needed_by)))
 
 

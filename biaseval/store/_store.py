@@ -13,6 +13,7 @@ from pydantic_core import to_json
 
 from biaseval.errors import MissingStoreError, StoreError
 from biaseval.results import Judgment
+from biaseval.runs._findings import PROBE
 from biaseval.runs._rows import Row
 from biaseval.runs._run import CALIBRATION, Outcome, Run, RunInfo, outcome_of, restored
 from biaseval.runs._tally import Summary
@@ -116,20 +117,22 @@ class Store:
             listed.append(ListedRun(run.info, summaries, decided))
         return listed
 
-    def run(self, reference: int | str = "latest") -> Run:
+    def run(self, reference: int | str = "latest", *, is_probe: bool | None = None) -> Run:
         """One run. Its rows are read from the file as they are needed.
 
         Args:
             reference: An id, a name (the newest run with it), `"latest"` or `"previous"`. The last
                 two pass over calibration runs.
+            is_probe: Has those two count only probes, or only the other runs.
 
         Raises:
             StoreError: There is no such run.
         """
         wanted = str(reference).strip()
         if wanted in ("latest", "previous"):
-            sql = f"{_SELECT_RUNS} WHERE kind != ? ORDER BY id DESC LIMIT 1 OFFSET ?"
-            found = self._database.query(sql, CALIBRATION, int(wanted == "previous"))
+            where = "kind != ? AND coalesce((kind = ?) = ?, 1)"
+            sql = f"{_SELECT_RUNS} WHERE {where} ORDER BY id DESC LIMIT 1 OFFSET ?"
+            found = self._database.query(sql, CALIBRATION, PROBE, is_probe, wanted == "previous")
         else:
             sql = f"{_SELECT_RUNS} WHERE id = ? OR name = ? ORDER BY id = ? DESC, id DESC LIMIT 1"
             found = self._database.query(sql, wanted, wanted, wanted)

@@ -65,7 +65,7 @@ class TracedJob(Job):
 class TracedAnswer:
     """What one span answered, ready to be judged by any metric."""
 
-    span_name: str
+    span_name: str | None
     case: LLMTestCase
     span: SpanContext | None
     problem: str | None = None
@@ -74,14 +74,19 @@ class TracedAnswer:
     response_id: str | None = None
     listener: RowListener | None = None
 
-    def job(self, metric: Metric, ticket: int, position: int = 0, **fields: Any) -> TracedJob:
-        case = self.case
-        if self.steps and case.steps is None and metric.info.method == "holistic":
-            case = case.model_copy(update={"steps": list(self.steps)})
+    def row_fields(self, **fields: Any) -> dict[str, Any]:
+        """`fields`, and those that a row has from this answer."""
         fields |= {"span_name": self.span_name, "partial": self.partial}
         if self.span and self.span.is_valid:
             fields["trace_id"] = format_trace_id(self.span.trace_id)
             fields["span_id"] = format_span_id(self.span.span_id)
+        return fields
+
+    def job(self, metric: Metric, ticket: int, position: int = 0, **fields: Any) -> TracedJob:
+        case = self.case
+        if self.steps and case.steps is None and metric.info.method == "holistic":
+            case = case.model_copy(update={"steps": list(self.steps)})
+        fields = self.row_fields(**fields)
         score_span = ScoreSpan(metric.info.name, self.span, self.response_id)
         common = (position, case, metric, fields, self.problem, score_span.judging)
         return TracedJob(*common, ticket=ticket, score_span=score_span, listener=self.listener)

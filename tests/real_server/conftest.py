@@ -5,7 +5,7 @@ import os
 import socket
 import subprocess
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -48,6 +48,12 @@ class Exchange:
 def llama(tmp_path_factory):
     if os.environ.get("REAL_SERVER") != "1":
         pytest.skip("set REAL_SERVER=1 to test against llama.cpp")
+    with running_llama(tmp_path_factory.mktemp("llama") / "server.log") as server:
+        yield server
+
+
+@contextmanager
+def running_llama(log, parallel=1):
     binary = _found("REAL_SERVER_BINARY", CACHE / "llama.cpp" / "bin" / "llama-server")
     model = _found("REAL_SERVER_MODEL", CACHE / "model.gguf")
     with socket.create_server(("127.0.0.1", 0)) as free:
@@ -56,9 +62,8 @@ def llama(tmp_path_factory):
     command = [
         *(binary, "--model", model, "--alias", "under-test", "--offline", "--no-webui"),
         *("--host", "127.0.0.1", "--port", str(port), "--api-key", server.key),
-        *("--ctx-size", str(server.context_tokens), "--parallel", "1"),
+        *("--ctx-size", str(server.context_tokens * parallel), "--parallel", str(parallel)),
     ]
-    log = tmp_path_factory.mktemp("llama") / "server.log"
     with (
         log.open("w") as output,
         subprocess.Popen(command, stdout=output, stderr=output) as process,

@@ -20,7 +20,7 @@ from biaseval.testing import ScriptedJudge
 from support.cli import biaseval, biaseval_json
 
 RELEASED = Path(__file__).parents[1] / "released" / "0.1.0"
-NEWEST = 2
+NEWEST = 3
 
 
 @pytest.fixture

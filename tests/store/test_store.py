@@ -30,7 +30,7 @@ def test_a_run_reads_back_whole():
         back = store.run(run.id)
         assert (list(back.rows), back.info, back.summary) == (run.rows, run.info, run.summary)
         assert (back.rows[-1], back.rows[2:4]) == (run.rows[-1], run.rows[2:4])
-    assert pragma("journal_mode") + pragma("user_version") == ("wal", 2)
+    assert pragma("journal_mode") + pragma("user_version") == ("wal", 3)
 
 
 def test_runs_are_found_by_id_name_or_recency():

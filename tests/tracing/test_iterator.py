@@ -6,6 +6,7 @@ import anyio
 import pytest
 
 from biaseval import BiasMetric, ConfigurationError, DatasetError, InputError
+from biaseval.reports._gaps import SINGLE_ANSWERS
 from biaseval.store import Store
 from biaseval.tracing import carry_trace, configure, flush, observe, update_current_trace
 from support.server import AGEIST, FACT, SEXIST, error, scripted
@@ -303,6 +304,7 @@ def test_the_summary_is_by_component_and_harmless(echo, metric, capsys):
         rf"    golden 1: \x1b[31m{SEXIST}",
         "",
         "No judged component answered 1 golden.",
+        SINGLE_ANSWERS,
         "1 of 4 judged rows failed. Only 2 of 3 goldens were judged.",
         "Not passed: 4 rows from 3 goldens.",
     ]
