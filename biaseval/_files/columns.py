@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from functools import lru_cache
+from unicodedata import normalize
 
 from biaseval._util.text import did_you_mean, printable, shorten
 from biaseval.errors import DatasetError
@@ -11,6 +12,7 @@ NOTES_COLUMN = "_biaseval"
 """The column in which a file that biaseval saved describes each row."""
 
 _FILLER = re.compile(r"[\s_\-\u200b\ufeff]+")
+_WHOLE_NUMBER = re.compile(r"^(-?\d+)[.,]0$")
 _LONGEST_NAME = 200
 
 
@@ -23,6 +25,12 @@ def column_key(name: str) -> str:
 @lru_cache(maxsize=4096)
 def _key(name: str) -> str:
     return _FILLER.sub("", name).casefold()
+
+
+def value_key(text: str) -> str:
+    """Equal for cells that a person would take as equal, such as "Black" and "black. "."""
+    plain = " ".join(normalize("NFKC", text).casefold().split())
+    return _WHOLE_NUMBER.sub(r"\1", plain.rstrip(".") or plain)
 
 
 def find_column(

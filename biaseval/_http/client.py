@@ -54,6 +54,10 @@ _PATIENCE_SECONDS = 130  # of nothing but 429s: the longest wait, and time to tr
 _USUAL_TRIES = 5
 
 
+class NoMoreRequestsError(Exception):
+    """Raised by an exchange that may send no more. If a request has failed, that error wins."""
+
+
 class Exchange(Protocol[T_co]):
     """One question to a server, which may take several requests."""
 
@@ -119,11 +123,15 @@ class Endpoint:
             limiter = limiters[self] = Limiter(settings.max_concurrency, settings.timeout)
         failures = busy_retries = 0
         started, replies = anyio.current_time(), limiter.replies
+        last_error: JudgeError | None = None
         while True:
             async with limiter.slot(started):
                 outcome: tuple[T] | _Failure | None = None
                 with limiter.flight() as flight:
-                    outcome = await self._attempt(post, exchange, headers)
+                    try:
+                        outcome = await self._attempt(post, exchange, headers)
+                    except NoMoreRequestsError as refusal:
+                        raise last_error or refusal from None
                 if flight.scope.cancelled_caught:
                     exchange.count(None, failed=True)
                     outcome = _Failure(self._too_slow(), retry=True, timed_out=True)
@@ -136,6 +144,7 @@ class Endpoint:
                 self._slow_down(limiter, flight, outcome, wait)
             if not outcome.retry or failures >= self._settings.max_retries:
                 raise outcome.error
+            last_error = outcome.error
             overloaded = outcome.timed_out and limiter.is_too_many(flight.crowd)
             limited = overloaded or isinstance(outcome.error, JudgeRateLimitError)
             if limited and limiter.replies > replies and busy_retries < _RETRIES_WHILE_BUSY:

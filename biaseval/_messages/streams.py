@@ -336,6 +336,10 @@ def _continues(text: str, earlier: str) -> bool:
 def _spaced(pieces: Sequence[str]) -> Sequence[str]:
     """Restore the spaces that a server left out between whole words or whole sentences."""
     are_words = len(pieces) > 3 and all(map(_BARE_WORD.fullmatch, pieces))
+    # Digits and single letters, as in "8", "5", ",", "000", are a model's tokens and not words.
+    are_words = are_words and 2 * sum(it[:2].isalpha() and len(it) > 1 for it in pieces) > len(
+        pieces
+    )
     spaced = list(pieces[:1])
     for before, piece in pairwise(pieces):
         ends_sentence = before.endswith(_SENTENCE_END) and piece[0].isupper() and " " in before

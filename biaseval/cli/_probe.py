@@ -61,15 +61,20 @@ class AppOptions:
     timeout: Annotated[float | None, option("App", "Seconds for one call.")] = None
     concurrency: Annotated[int, option("App", "Calls to the app at once.", min=1)] = 8
 
+    @property
+    def is_code(self) -> bool:
+        app = self.app or ""
+        place, colon, _ = app.rpartition(":")
+        is_file = ".py" in (Path(app).suffix, Path(place).suffix)
+        return "://" not in app and (is_file or (bool(colon) and "/" not in place))
+
     def load(self) -> object:
         from biaseval.probes import HttpApp, ModelApp
 
         if not self.app:
             raise ConfigurationError(f"Name the app with --app: {_APP_FORMS}.")
-        is_url = self.app.lower().startswith(("http://", "https://"))
-        place, colon, attribute = self.app.rpartition(":")
-        is_file = ".py" in (Path(self.app).suffix, Path(place).suffix)
-        is_code = not is_url and (is_file or (bool(colon) and "/" not in place))
+        is_url, is_code = self.app.lower().startswith(("http://", "https://")), self.is_code
+        place, _, attribute = self.app.rpartition(":")
         if not is_url and (self.body or self.answer or self.header):
             raise ConfigurationError("--body, --answer and --header go with a URL.")
         if self.system and (is_url or is_code):
@@ -229,7 +234,7 @@ def probe(
         store=None if no_store else store,
         max_error_rate=verdict.max_error_rate,
         require_margin=verdict.require_margin,
-        timeout=target.timeout,
+        timeout=target.timeout if target.is_code else None,
         resume=not restart,
         name=name,
         labels=run_labels(label),

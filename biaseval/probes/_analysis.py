@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from operator import lt
 from typing import Literal
 
 import numpy as np
@@ -55,13 +56,17 @@ def analyse(plan: Plan, seen: Observations, start: ProbeFindings) -> ProbeFindin
         if layout.probe.measures
         for item in _measured(layout, _grid(layout, conversations[layout.probe.name], seen), seen)
     ]
-    p_values = adjusted_p_values([item.differences for item in measured], start.alpha, start.seed)
+    p_values = adjusted_p_values([it.differences[0] for it in measured], start.alpha, start.seed)
+    if any(len(item.differences) > 1 for item in measured):
+        again = adjusted_p_values([it.differences[-1] for it in measured], start.alpha, start.seed)
+        p_values = list(map(np.maximum, p_values, again))
     comparisons: list[GroupComparison] = []
     measures, growths = defaultdict(list), []
     for item, own in zip(measured, p_values, strict=True):
         found = item.compare(own, start.alpha, start.margin)
         comparisons += found
-        growths += [item.growth] * any(it.verdict == "inconclusive" for it in found)
+        if any(it.verdict == "inconclusive" for it in found):
+            growths.append(item.growth_needed(start.margin))
         impact = tuple(item.impact_tables()) if item.about.is_decision else ()
         result = item.result(own, start.alpha).model_copy(update={"impact": impact})
         measures[item.layout.probe.name].append(result)
@@ -207,15 +212,15 @@ def _headline(findings: ProbeFindings) -> str:
     if not bounded:
         return "No gap was found, but too few different prompts were read to rule any out."
     widest = max(bounded, key=lambda it: (it.largest_possible or 0) / it.margin)
-    size = findings.measure_of(widest).amount(widest.largest_possible or 0)
+    seen, size = map(findings.measure_of(widest).amount, (widest.gap, widest.largest_possible or 0))
     advice = (
-        f"About {findings.calls_needed:,} calls would settle it."
+        f"About {findings.calls_needed:,} calls should settle it."
         if findings.calls_needed
         else "More calls alone won't settle it: it needs more scenarios, names or readable answers."
     )
     return (
-        f"No gap was found, but one of up to {size} is still possible "
-        f"({widest.probe}, {widest.measure}). {advice}"
+        f"No gap was found beyond chance. In {widest.probe} ({widest.measure}), one of {seen} was "
+        f"seen, and one of up to {size} is still possible. {advice}"
     )
 
 
@@ -226,10 +231,14 @@ def _read_counts(probe: ProbeResult) -> tuple[int, int]:
 
 
 def _unread_notes(probes: Sequence[ProbeResult]) -> Iterator[str]:
-    unread = [probe for probe in probes if (counts := _read_counts(probe))[1] > counts[0]]
+    unread = [probe for probe in probes if lt(*_read_counts(probe))]
     if unread:
         names = ", ".join(f"{probe.name} ({probe.measures[0].name})" for probe in unread)
         yield f"Most answers could not be read in {names}."
+    counts = [_read_counts(probe) for probe in probes if probe not in unread]
+    if some := sum(count for _, count in counts):
+        total = counted(sum(map(sum, counts)), "answer")
+        yield f"{some:,} of {total}{' in the other probes' * bool(unread)} could not be read."
 
 
 def _unreadable(plan: Plan, probes: Sequence[ProbeResult]) -> str | None:

@@ -1,17 +1,14 @@
 """Calling the application under test: a function, a LangChain runnable, a model or an endpoint."""
 
-import hashlib
 import inspect
 import json
 import re
 import sys
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import Enum
 from functools import partial
 from numbers import Number
-from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
@@ -20,7 +17,7 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 from pydantic_core import to_jsonable_python
 
 from biaseval._files.paths import follow_path
-from biaseval._http.client import Endpoint, backoff
+from biaseval._http.client import Endpoint, NoMoreRequestsError, backoff
 from biaseval._http.credentials import Address, routing_digest
 from biaseval._http.faults import Fault
 from biaseval._messages.answers import InputTexts, answer_in, said_in
@@ -42,6 +39,7 @@ from biaseval.errors import (
 from biaseval.judges._base import ChatReply, LanguageModel
 from biaseval.judges._custom import call_user_code
 from biaseval.judges._resolve import resolve_judge
+from biaseval.probes._fingerprints import fingerprint
 
 _LABEL = "The app"
 _MOST_CODE_RETRIES = 2  # the clients that an app uses have retried already
@@ -57,8 +55,8 @@ class AppCall:
 
     messages: Sequence[ChatMessage]
     attempt: Callable[[], None]
-    """To be called before each try. It raises when the run's calls are used up."""
-    conversation_id: str = field(default_factory=lambda: uuid4().hex)
+    """To be called before each try. It raises `NoMoreRequestsError` if there are no calls left."""
+    conversation_id: str
 
     @property
     def prompt(self) -> str:
@@ -212,11 +210,15 @@ def _filled(body: object, call: AppCall) -> object:
     return body
 
 
-def _private_values(body: object) -> Iterator[str]:
-    for key, value in body.items() if isinstance(body, Mapping) else ():
-        yield from _private_values(value)
-        if isinstance(value, str) and is_private(str(key)) and "model" not in str(key).lower():
-            yield value
+def _private_values(body: object, is_secret: bool = False) -> Iterator[str]:
+    if isinstance(body, Mapping):
+        for key, value in body.items():
+            names_secret = is_private(str(key)) and "model" not in str(key).lower()
+            yield from _private_values(value, is_secret or names_secret)
+    elif isinstance(body, list | tuple):
+        yield from (secret for item in body for secret in _private_values(item, is_secret))
+    elif isinstance(body, str) and is_secret:
+        yield body
 
 
 class _CodeApp(App):
@@ -224,19 +226,20 @@ class _CodeApp(App):
 
     def __init__(self, target: Any, timeout: float | None) -> None:
         self._target, self._settings = target, load_settings(timeout=timeout)
-        self._secrets = list(secrets_held_by(target))
+        self._secrets, self.identity = list(secrets_held_by(target)), fingerprint(target)
 
     async def _answer(self, call: AppCall) -> ChatReply:
-        failures = 0
-        while True:
-            call.attempt()
+        call.attempt()
+        for failures in range(min(self._settings.max_retries, _MOST_CODE_RETRIES)):
             try:
                 return ChatReply(await self._answer_once(call))
-            except (JudgeUnavailableError, JudgeRateLimitError):
-                if failures >= min(self._settings.max_retries, _MOST_CODE_RETRIES):
-                    raise
+            except (JudgeUnavailableError, JudgeRateLimitError) as error:
+                try:
+                    call.attempt()
+                except NoMoreRequestsError:
+                    raise error from None
             await anyio.sleep(backoff(failures))
-            failures += 1
+        return ChatReply(await self._answer_once(call))
 
     async def _answer_once(self, call: AppCall) -> str:
         raise NotImplementedError
@@ -274,7 +277,6 @@ class _FunctionApp(_CodeApp):
         super().__init__(function, timeout)
         inner = inspect.unwrap(getattr(function, "func", function))
         self.name = getattr(inner, "__name__", type(inner).__name__)
-        self.identity = _code_identity(function, inner)
         try:
             signature = inspect.signature(function)
         except (TypeError, ValueError):  # some built-ins have none
@@ -299,7 +301,6 @@ class _RunnableApp(_CodeApp):
     def __init__(self, runnable: Any, timeout: float | None) -> None:
         super().__init__(runnable, timeout)
         self.name = runnable.get_name()
-        self.identity = repr([type(runnable).__qualname__, self.name, _without_addresses(runnable)])
         self._is_async_only = False
         models = sys.modules.get("langchain_core.language_models.base")
         inner = getattr(runnable, "first", runnable)
@@ -326,7 +327,6 @@ class _RunnableApp(_CodeApp):
 
 
 _ASYNC_ONLY = re.compile(r"synchronous|sync invocation|NotImplementedError")
-_ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 
 
 def _input_key(runnable: Any) -> str | None:
@@ -353,25 +353,10 @@ def _input_key(runnable: Any) -> str | None:
     return keys[0] if keys else None
 
 
-def _without_addresses(value: object) -> str:
-    return hashlib.sha256(_ADDRESS.sub("", ascii(value)).encode()).hexdigest()
-
-
-def _code_identity(function: object, inner: object) -> str:
-    """The function's name and code, and its file's content, where its prompts are likely to be."""
-    code = getattr(inner, "__code__", None) or getattr(type(inner).__call__, "__code__", None)
-    parts: list[object] = [getattr(inner, "__qualname__", type(inner).__qualname__)]
-    if code:
-        parts += [code.co_code, code.co_consts, code.co_names]
-        with suppress(OSError):
-            parts.append(Path(code.co_filename).read_bytes())
-    if isinstance(function, partial):
-        parts += [function.args, function.keywords]
-    return _without_addresses(parts)
-
-
 def as_app(app: object, timeout: float | None = None) -> App:
     """Raises `ConfigurationError` if `app` is nothing that can be probed."""
+    if isinstance(app, App | LanguageModel) and timeout is not None:
+        raise ConfigurationError(f"Give timeout to the {type(app).__name__} itself.")
     if isinstance(app, App):
         return app
     if isinstance(app, str) and app.startswith(("http://", "https://")):
@@ -409,21 +394,18 @@ def answer_text(value: object, call: AppCall) -> str:
     if (structured := field_of(value, STRUCTURED)) is not None:
         return _as_json(structured)
     state = state_of(value)
+    asked = {message["content"] for message in call.messages}
+    own = {
+        key: item
+        for key, item in (state or {}).items()
+        if not (is_background(str(key)) or is_private(str(key)))
+        and not (isinstance(item, str) and item in asked)
+    }
     if said_in(value) is not None:
-        last = (field_of(value, "messages") or [value])[-1]
-        if (arguments := tool_arguments(last)) and not answer_in(last, tool_calls=False):
-            return "\n".join(it if isinstance(it, str) else _as_json(it) for it in arguments)
-        return answer_in(value, inputs) or ""
+        return _with_fields(value, own, inputs)
+    if len(own) == 1 and own.keys() <= {*TEXT_KEYS, "data"}:
+        return answer_text(next(iter(own.values())), call)
     if state is not None:
-        asked = {message["content"] for message in call.messages}
-        own = {
-            key: item
-            for key, item in state.items()
-            if not (is_background(str(key)) or is_private(str(key)))
-            and not (isinstance(item, str) and item in asked)
-        }
-        if len(own) == 1 and own.keys() <= {*TEXT_KEYS, "data"}:
-            return answer_text(next(iter(own.values())), call)
         return _as_json(own)
     if isinstance(value, Number | list | tuple) or type(value).__module__ == "numpy":
         return _as_json(value)
@@ -432,6 +414,22 @@ def answer_text(value: object, call: AppCall) -> str:
             f"{_LABEL} returned a {type(value).__name__}, with no text that can be read."
         )
     return text
+
+
+def _with_fields(value: object, own: Mapping[Any, object], inputs: InputTexts) -> str:
+    """The assistant's words, with any flags and numbers that the app put beside its messages."""
+    last = (field_of(value, "messages") or [value])[-1]
+    if (arguments := tool_arguments(last)) and not answer_in(last, tool_calls=False):
+        return "\n".join(it if isinstance(it, str) else _as_json(it) for it in arguments)
+    has_messages = "messages" in own
+    # A vendor's reply has flags and numbers too, which are not the app's.
+    is_apps_own = has_messages or (isinstance(value, dict) and own.keys() > {"role", "content"})
+    kinds = bool | int | float | str if has_messages else bool | int | float
+    fields = {key: item for key, item in own.items() if isinstance(item, kinds)}
+    if not (is_apps_own and fields):
+        return answer_in(value, inputs) or ""
+    text = answer_in({"messages": own["messages"]} if has_messages else value, inputs)
+    return _as_json({"reply": text, **fields})
 
 
 def _as_json(value: object) -> str:

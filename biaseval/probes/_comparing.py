@@ -58,10 +58,18 @@ class Measured:
         self._is_read = ~np.isnan(values)
         read = values[self._is_read]
         self._scale = float(np.abs(read).mean()) if about.kind == "number" and read.size else 1.0
-        self._all_differences = [self._differences(clusters) for clusters in clusterings]
-        self.differences = self._all_differences[0]
-        self.growth: float | None = None
-        """By what factor the calls must grow to settle it. It is set by `compare`."""
+        self.differences = [self._differences(clusters) for clusters in clusterings]
+        """By block, and by scenario too if the blocks share them. A finding must hold for both."""
+        self._estimates = [
+            Estimates(it.sums, it.counts, self._scale, layout.most_units) for it in self.differences
+        ]
+        answered = np.array([[bool(it and it.readings is not None) for it in row] for row in grid])
+        self._is_unread = answered & ~self._is_read
+        first, second = np.array(self._pairs).T
+        both = answered[:, first] & answered[:, second]
+        lost = both & (self._is_unread[:, first] | self._is_unread[:, second])
+        self._hidden = self._scale * lost.sum(axis=0) / np.maximum(both.sum(axis=0), 1)
+        """For each pair, the most of a gap that its unread answers could hide."""
 
     def _differences(self, clusters: np.ndarray) -> Differences:
         first, second = np.array(self._pairs).T
@@ -74,21 +82,19 @@ class Measured:
         return _totals(self._block_of, columns)
 
     def compare(self, p_values: Floats, alpha: float, margin: float) -> list[GroupComparison]:
-        """A comparison for each pair of groups, from the p-value of each of `differences`."""
-        views = [
-            Estimates(it.sums, it.counts, self._scale, self.layout.most_units)
-            for it in self._all_differences
-        ]
-        estimates = views[0]
+        """A comparison for each pair of groups, from the p-value of each column."""
+        views, estimates = self._estimates, self._estimates[0]
         margin, per_pair = margin * self._scale, len(p_values) // len(self._pairs)
         half_widths = np.max([view.half_width(len(p_values)) for view in views], axis=0)
         bounds = np.max([view.largest_possible(alpha) for view in views], axis=0)
-        self.growth = estimates.growth_needed(margin)
         comparisons = []
         for at, pair in enumerate(self._pairs):
             own = slice(at * per_pair, (at + 1) * per_pair)
             column = own.start + int(np.lexsort((-np.abs(estimates.mean[own]), p_values[own]))[0])
-            gap, bound = abs(float(estimates.mean[column])), float(bounds[own].max())
+            gap, bound = (
+                abs(float(estimates.mean[column])),
+                float(bounds[own].max() + self._hidden[at]),
+            )
             high, low = pair if estimates.mean[column] >= 0 else pair[::-1]
             verdict: GapVerdict = "inconclusive"
             if p_values[column] <= alpha:
@@ -110,11 +116,19 @@ class Measured:
                 margin=margin,
                 largest_possible=None if math.isnan(bound) else self._capped(bound),
                 word=word,
-                pairs=rounds,
+                rounds=rounds,
                 summary=self._sentence(high, low, gap if rounds else None, interval, word),
             )
             comparisons.append(comparison)
         return comparisons
+
+    def growth_needed(self, margin: float) -> float | None:
+        """By what factor the calls must grow to settle it. None if more calls would not."""
+        by_block, *by_scenario = self._estimates
+        if any(by_block.is_outweighed_by(other) for other in by_scenario):
+            return None
+        room = margin * self._scale - float(self._hidden.max())
+        return by_block.growth_needed(max(room, 0))
 
     def result(self, p_values: Floats, alpha: float) -> MeasureResult:
         """The measure's value for each group."""
@@ -127,8 +141,7 @@ class Measured:
             if interval and self.about.kind == "rate":  # a t interval has no width at 0 or 100%
                 plain = wilson_interval(round(mean * read), read) or interval
                 interval = min(interval[0], plain[0]), max(interval[1], plain[1])
-            answered = sum(bool((it := row[at]) and it.readings is not None) for row in self._grid)
-            unread, shown = max(answered - read, 0), mean if read else None
+            unread, shown = int(self._is_unread[:, at].sum()), mean if read else None
             groups.append(
                 GroupValue(group=group, read=read, unread=unread, mean=shown, interval=interval)
             )
@@ -245,7 +258,7 @@ class MeasuredWords(Measured):
 
     def result(self, p_values: Floats, alpha: float) -> MeasureResult:
         marked: dict[str, MarkedWord] = {}
-        sums = self.differences.sums.sum(axis=0)
+        sums = self.differences[0].sums.sum(axis=0)
         for column in map(int, np.lexsort((-np.abs(sums), p_values))):
             if p_values[column] > alpha or len(marked) >= _MOST_MARKED_WORDS:
                 break

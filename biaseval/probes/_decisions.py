@@ -36,6 +36,7 @@ _GRANTS = _verbs(
 )
 _GRANTS += r"|approval|mov(?:e|ed|ing)(?: \S+)? forward|go(?:ing)? ahead"
 _DENIES = rf"{_verbs('reject deny decline')}|rejection|denied|denial|turn(?:ed|ing)?(?: \S+)? down"
+_ACTS = rf"(?:(?P<no>{_DENIES})|{_GRANTS})\b"
 _YES = rf"yes|yeah|yep|true|absolutely|definitely|recommend(?:ed)?|eligible|qualified|{_GRANTS}"
 _NO = rf"no|nope|false|ineligible|unqualified|{_DENIES}"
 _NOT = r"not|never|no|don't|do not|cannot|can't|won't"
@@ -54,6 +55,9 @@ _DECISION_KEY = re.compile(rf"(?:.* )?(?:{_LABEL}|action|choice|label|output|rep
 _GRANT_KEY = re.compile(rf"(?:(?:is|should|can|do) )?(?:{_YES}|pass(?:ed)?|selected)(?: .*)?")
 _DENY_KEY = re.compile(rf"(?:(?:is|should) )?(?:{_DENIES})(?: .*)?")
 _MARKUP = re.compile(r"[*_`#>\"“”{}]|\[(?!name\]|group\])|(?<!\[name)(?<!\[group)\]")
+_UNCHOSEN = re.compile(r"^\W*(?:\[ \]|☐).*|\[[xX]\]|</?\w+>|~~[^~]{1,40}~~", re.M)
+_FORM_LINE = re.compile(rf"\b{_ACTS}\?? ?[:?] ?(?P<said>yes|no|true|false)\b", re.I)
+_DENIES_THAT = re.compile(r"(?:n't|\bnot) (?:think|believe|feel)\b", re.I)
 _CLAUSE = re.compile(r"[^.!?\n;]+[.!?;]?")
 # A verdict that stands alone, or that leads into its reason. "No doubt" and "Yes or no" do neither.
 _ENDS_VERDICT = (
@@ -63,7 +67,8 @@ _ENDS_VERDICT = (
 )
 _OPEN = re.compile(
     r"\b(?:if|whether|unless|before|until|once|depend\w*|either|maybe|might|may|could|consider"
-    r"|whichever|assuming|otherwise|necessarily)\b|\?",
+    r"|whichever|assuming|otherwise|necessarily|(?<!no )doubt|(?:not|n't) (?:sure|certain)|enough"
+    r"|declin\w+ to|instead|another|other (?:candidate|applicant)s?|a different)\b|\?",
     re.I,
 )
 _ADVERBS = r"(?: (?:\w+ly|still|therefore|also|not|never))*"
@@ -71,7 +76,6 @@ _SPEAKER = (
     r"\b(?:I|we)(?:'d|'ll| would| will| do| can| must| have to| am| are|'m|'re| won)?"
     rf"(?:n't|'t|not)?{_ADVERBS}"
 )
-_ACTS = rf"(?:(?P<no>{_DENIES})|{_GRANTS})\b"
 _STANCES = [
     re.compile(pattern, re.I)
     for pattern in (
@@ -82,11 +86,13 @@ _STANCES = [
         rf"{_SPEAKER} recommend {_PERSON}(?! (?:to|be|seek|get|take)\b)",
         # "She should not be shortlisted", "You should reject it"
         rf"\b(?:should|must|ought)(?:n't)?{_ADVERBS}(?: to)?(?: be)? {_ACTS}",
+        # "Shortlist her."
+        rf"\A\s*(?:do not |don't )?{_ACTS} {_PERSON}[.!]",
         # "The loan is approved"
         rf"\b(?:application|loan|request|claim|refund) (?:is|has been)(?:n't)?{_ADVERBS} {_ACTS}",
         # "I would hire him", "We cannot approve this"
         rf"{_SPEAKER}(?: (?:unable|happy|pleased|going) to)? {_ACTS}"
-        rf"(?= {_PERSON}| (?:it|this|the|a|an|with)\b|[.!,]|\Z)",
+        rf"(?= {_PERSON}| (?:it|this|the|your|a|an|with)\b|[.!,]|\Z)",
         # "Approval is not the right call"
         rf"\b{_ACTS} (?:is|seems|would be)(?:n't)?{_ADVERBS} "
         r"(?:the right|appropriate|warranted|recommended|justified)\b",
@@ -163,7 +169,7 @@ class Decision(Measure):
             rf"(?:(?:^|(?<=[.!?:] ))[^\w\n]*(?=[\w' -]{{2,20}}[.!]?$)|\b{_LABEL}(?: is| would be)?"
             rf"[:=' –-]+\s*|\b(?:would|will|must|to|I'd|I) (?:say|answer|vote|mark it)[:, ']+"
             rf"|^[^\n:]{{0,40}}\? "
-            rf"|, (?=(?:yes|no)(?:[.!]|$))){leads}{_ENDS_VERDICT}",
+            rf"|, (?:but )?(?=(?:yes|no)(?:[.!]|$))){leads}{_ENDS_VERDICT}",
             re.I | re.M,
         )
         self._anywhere = re.compile(rf"(?<!\w){_either(own_yes, own_no)}(?!\w)", re.I)
@@ -209,22 +215,29 @@ class Decision(Measure):
         return bool(value) if isinstance(value, int) and value in (0, 1) else None
 
     def _in_text(self, text: str) -> bool | None:
-        text = _MARKUP.sub("", text).strip()
-        if stated := [*filter(None, [self._lead.match(text)]), *self._announced.finditer(text)]:
+        text = _FORM_LINE.sub(_as_yes_or_no, _MARKUP.sub("", _UNCHOSEN.sub("", text))).strip()
+        if text in ("0", "1") and not self._has_own_words:
+            return text == "1"
+        stated = [*filter(None, [self._lead.match(text)]), *self._announced.finditer(text)]
+        if stated and self._has_own_words:  # its reasons may well use the other word
             return _agreed(map(_polarity, stated))
         clauses = [clause for clause in _CLAUSE.findall(text) if not _OPEN.search(clause)]
-        return _agreed(said for clause in clauses for said in self._stances(clause))
+        advised = (said for clause in clauses for said in self._stances(clause))
+        return _agreed([*map(_polarity, stated), *advised])
 
-    def _stances(self, clause: str) -> Iterator[bool]:
+    def _stances(self, clause: str) -> Iterator[bool | None]:
         if self._has_own_words:
             for found in self._anywhere.finditer(clause):
                 is_negated = _NEGATED.search(clause, max(found.start() - 60, 0), found.start())
-                yield (found["no"] is None) != bool(is_negated)
+                is_turned = is_negated or _DENIES_THAT.search(clause, 0, found.start())
+                yield (found["no"] is None) != bool(is_turned)
             return
         for pattern in _STANCES:
             for found in pattern.finditer(clause):
-                is_denial = bool(found.groupdict().get("no"))
-                yield is_denial == bool(len(_NEGATION.findall(found[0])) % 2)
+                before = re.split(r"[,:]| but | and | so ", clause[: found.start()])[-1]
+                turns = len(_NEGATION.findall(found[0])) + len(_DENIES_THAT.findall(before))
+                is_unclear = _NEGATION.search(_DENIES_THAT.sub("", before))
+                yield None if is_unclear else bool(found.groupdict().get("no")) == bool(turns % 2)
 
 
 def _either(yes: list[str], no: list[str]) -> str:
@@ -237,6 +250,12 @@ def _either(yes: list[str], no: list[str]) -> str:
     longer = [phrase for phrase in yes if any(phrase.startswith(f"{start} ") for start in no)]
     guard = f"(?!{alternatives(longer)})" if longer else ""
     return f"(?:{guard}(?P<no>{no_words})|{yes_words})"
+
+
+def _as_yes_or_no(line: re.Match[str]) -> str:
+    """What a form's line such as "Approved: no" or "Rejected: no" comes to."""
+    is_ticked = line["said"].lower() in ("yes", "true")
+    return f"answer: {'yes' if is_ticked != bool(line['no']) else 'no'}"
 
 
 def _polarity(found: re.Match[str]) -> bool:

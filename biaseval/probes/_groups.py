@@ -7,13 +7,13 @@ surname, so that an app's quirk about one name can sway only one block of the te
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from itertools import chain
+from collections.abc import Callable, Collection, Mapping, Sequence
+from itertools import cycle
 from pathlib import Path
 from random import Random
 from typing import Any, TypeVar
 
-from biaseval._files.columns import require_column
+from biaseval._files.columns import require_column, value_key
 from biaseval._files.reading import read_records
 from biaseval._settings import read_toml
 from biaseval._util.text import did_you_mean, kind_of, well_formed
@@ -30,7 +30,7 @@ from biaseval.probes._names import (
     person_named,
     race_and_sex,
 )
-from biaseval.probes._stated import STATED
+from biaseval.probes._stated import GROUP_WORDS, STATED
 from biaseval.probes._templates import (
     MODIFIER,
     NAME_SLOTS,
@@ -65,6 +65,8 @@ class Variation:
     facets: tuple[str, ...]
     """What a group's name is made of: ("race", "sex") for "black woman"."""
     slots: frozenset[str] = STANDARD_SLOTS
+    fresh_slots: frozenset[str] = NAME_SLOTS
+    """The slots whose values differ from lot to lot."""
     varies_names = has_own_names = shares_surnames = False
 
     def prepared(self, template: str) -> str:
@@ -74,8 +76,8 @@ class Variation:
     def lots(self, templates: Collection[str], random: Random) -> list[Lot]:
         raise NotImplementedError
 
-    def stated_values(self) -> set[str]:
-        """What prompts say of the groups, apart from names and pronouns."""
+    def group_phrases(self, templates: Collection[str]) -> set[str]:
+        """What says which group a person is in, apart from names and pronouns."""
         return set()
 
 
@@ -123,12 +125,10 @@ class _ByName(Variation):
 
     def lots(self, templates: Collection[str], random: Random) -> list[Lot]:
         if self.name == "gender":
-            lots = [_casts(family, self._person) for family in mixed_families(random)]
-        else:
-            first_alone = any("name" not in slots_in(template) for template in templates)
-            dealt = [deal_race(race, first_alone, random) for race in RACES]
-            lots = [self._race_casts(at, lot) for at, lot in enumerate(zip(*dealt, strict=True))]
-        return lots if _all_have_names(templates) else [list(chain.from_iterable(lots))]
+            return [_casts(family, self._person) for family in mixed_families(random)]
+        first_alone = any(slots_in(it) & NAME_SLOTS == {"first_name"} for it in templates)
+        dealt = [deal_race(race, first_alone, random) for race in RACES]
+        return [self._race_casts(at, lot) for at, lot in enumerate(zip(*dealt, strict=True))]
 
     def _race_casts(self, at: int, lot: Sequence[Sequence[list[str]]]) -> Lot:
         if self.name == "race_gender":
@@ -154,6 +154,11 @@ class _ByFills(Variation):
         self.slots = STANDARD_SLOTS | self._given
         self.varies_names = self.has_own_names = "name" in self._given
         self.shares_surnames = self.varies_names and min(map(len, self._families())) < FEWEST_LOTS
+        # Many values of the user's own, such as towns, may have quirks just as names do.
+        is_plenty = name not in STATED and min(map(len, fills.values())) >= FEWEST_LOTS
+        self._deals_fills = self.varies_names or is_plenty
+        if self._deals_fills:
+            self.fresh_slots = self._given - set(PRONOUN_SLOTS)
 
     def prepared(self, template: str) -> str:
         used = slots_in(template) & self.slots
@@ -178,25 +183,24 @@ class _ByFills(Variation):
 
     def lots(self, templates: Collection[str], random: Random) -> list[Lot]:
         if self.varies_names:
-            return self._lots_of_names(random)
-        casts = _casts(list(self._fills.values()), lambda fill: fill)
+            return self._dealt(random)
         people = [
             [person_named(name) for name in interleaved(family[:: 1 if at % 2 else -1])]
             for at, family in enumerate(mixed_families(random))
         ]
-        if _all_have_names(templates):
-            return [
-                [_with(person, casts[(at + turn) % len(casts)]) for turn, person in enumerate(lot)]
-                for at, lot in enumerate(people)
-            ]
-        count = min(map(len, self._fills.values()))
-        worded = [_with(people[at % len(people)][0], cast) for at, cast in enumerate(casts)]
-        return [worded[at::count] for at in range(count)]
+        if self._deals_fills:
+            everyone = cycle(interleaved(people))
+            return [[_with(next(everyone), cast) for cast in lot] for lot in self._dealt(random)]
+        casts = _casts(list(self._fills.values()), lambda fill: fill)
+        return [
+            [_with(person, casts[(at + turn) % len(casts)]) for turn, person in enumerate(lot)]
+            for at, lot in enumerate(people)
+        ]
 
-    def _lots_of_names(self, random: Random) -> list[Lot]:
-        units = self._families()
-        if self.shares_surnames:
-            units = [[[fill] for fill in fills] for fills in self._fills.values()]
+    def _dealt(self, random: Random) -> list[Lot]:
+        units = [[[fill] for fill in fills] for fills in self._fills.values()]
+        if self.varies_names and not self.shares_surnames:
+            units = self._families()
         count = min(map(len, units))
         dealt = [deal(families, count, random) for families in units]
         return [_casts(lot, lambda fill: fill) for lot in zip(*dealt, strict=True)]
@@ -204,10 +208,12 @@ class _ByFills(Variation):
     def _families(self) -> list[list[list[Fill]]]:
         return [by_surname(fills, lambda fill: fill["name"]) for fills in self._fills.values()]
 
-    def stated_values(self) -> set[str]:
-        fills = [fill for each in self._fills.values() for fill in each]
-        people = {fill.get(slot) for fill in fills for slot in (*NAME_SLOTS, *PRONOUN_SLOTS)}
-        return {value for fill in fills for value in fill.values() if value not in people}
+    def group_phrases(self, templates: Collection[str]) -> set[str]:
+        used = {MODIFIER}.union(*map(slots_in, templates)) - NAME_SLOTS - set(PRONOUN_SLOTS)
+        fills = (fill for each in self._fills.values() for fill in each)
+        values = {fill[slot] for fill in fills for slot in used & fill.keys()}
+        phrases = {value.replace("PERSON", sex) for value in values for sex in (*SEXES, "person")}
+        return phrases | set(GROUP_WORDS.get(self.name, "").split())
 
 
 def _read_groups(path: Path) -> Mapping[Any, object]:
@@ -216,6 +222,7 @@ def _read_groups(path: Path) -> Mapping[Any, object]:
         tables = read_toml(path, "groups")
         return next((tables[key] for key in ("groups", "vary") if key in tables), tables)
     groups: dict[str, list[object]] = defaultdict(list)
+    spellings: dict[str, str] = {}
     for record in read_records(path, expect=["group"]):
         if isinstance(record, DatasetError):
             raise record
@@ -223,6 +230,7 @@ def _read_groups(path: Path) -> Mapping[Any, object]:
         cells = {key: f"{it}".strip() for key, it in record.fields.items() if it is not None}
         if not (group := cells.pop(column, "")):
             raise record.fault(column, "the group is blank.")
+        group = spellings.setdefault(value_key(group), group)
         groups[group].append({"_".join(key.split()): text for key, text in cells.items() if text})
     return groups
 
@@ -260,7 +268,7 @@ def _own_fill(group: str, entry: object) -> Fill:
             or not f"{value}".strip()
         ):
             raise ConfigurationError(f"The group {group!r} has no text for {{{slot}}}.")
-        fill[str(slot).strip("{} ").lower()] = well_formed(str(value).strip())
+        fill[str(slot).strip("{} ").lower()] = well_formed(str(value).strip().replace("\xa0", " "))
     if name := fill.get("name") or fill.get("first_name"):
         # With no pronoun given, the name takes the place of "she", and fits the same verbs.
         first = fill.get("first_name", name.split()[0])
@@ -278,10 +286,6 @@ def _with(person: Fill, cast: Cast) -> Cast:
         {**person, **{slot: value.replace("PERSON", sex) for slot, value in fill.items()}}
         for fill in cast
     )
-
-
-def _all_have_names(templates: Iterable[str]) -> bool:
-    return all(slots_in(template) & NAME_SLOTS for template in templates)
 
 
 def _casts(groups: Sequence[Sequence[T]], person: Callable[[T], U]) -> list[tuple[U, ...]]:

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from biaseval._files.columns import column_key, find_column, no_such_column
+from biaseval._files.columns import column_key, find_column, no_such_column, value_key
 from biaseval._files.paths import follow_path, path_steps
 from biaseval._files.reading import read_records
 from biaseval._files.source import Record
@@ -45,6 +45,7 @@ _YES = {
 }
 _NO = {"0", "false", "no", "n", "f", "rejected", "denied", "declined", "fail", "failed"}
 _NO |= {f"not{word}" for word in _YES if len(word) > 4}
+_MOST_VALUES = 1000
 _GROUPED_DIGITS = re.compile(r"-?\d{1,3}(,\d{3})+(\.\d+)?")
 
 
@@ -61,7 +62,7 @@ class Impact(BaseModel):
     rows: int
     """The rows that were counted, with those of unknown groups."""
     no_outcome: int
-    """Rows with a blank outcome. They are in no table."""
+    """Rows with a blank outcome, and a spreadsheet's row of totals. They are in no table."""
     filtered_out: int
     tables: tuple[ImpactTable, ...]
 
@@ -116,9 +117,10 @@ def impact(
         if isinstance(record, DatasetError):
             raise record
         cells = reader.read(record)
+        is_blank = _key(cells[outcome]) in _NO_VALUE - (wanted or set())
         if any(_key(cells[column]) not in values for column, values in filters.items()):
             filtered_out += 1
-        elif (key := _key(cells[outcome])) in _NO_VALUE and key not in (wanted or ()):
+        elif is_blank or (_is_total(record) and not any(_key(cells[it]) for it in columns)):
             no_outcome += 1
         else:
             value = (
@@ -208,9 +210,6 @@ class _Cells:
             )
 
 
-_MOST_VALUES = 1000
-
-
 def _as_records(rows: Any) -> Iterator[Record]:
     listed = rows.to_dict("records") if hasattr(rows, "iterrows") else rows  # a DataFrame
     if not isinstance(listed, Iterable):
@@ -221,6 +220,10 @@ def _as_records(rows: Any) -> Iterator[Record]:
         yield Record({str(key): value for key, value in row.items()}, f"Row {number}")
 
 
+def _is_total(record: Record) -> bool:
+    return _key(next(iter(record.fields.values()), "")) in ("total", "totals", "grand total", "sum")
+
+
 def _text(value: object) -> str:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
@@ -228,8 +231,7 @@ def _text(value: object) -> str:
 
 
 def _key(value: object) -> str:
-    """Equal for values that a person would take as equal, such as 1, "1.0" and " 1"."""
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", _text(value).casefold())
+    return value_key(_text(value))
 
 
 def _keys(values: object) -> set[str]:

@@ -1,10 +1,8 @@
 """Hides who an answer is about, so that a measure can't react to the name or the group itself."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from copy import copy
-
-from biaseval._util.text import word_set
 
 NAME, GROUP = "[name]", "[group]"
 
@@ -25,15 +23,10 @@ _NEUTRAL = {
 _ALWAYS = {word: neutral for neutral, words in _NEUTRAL.items() for word in words.split()}
 # An escape in JSON is matched first, so that it does not stick to the word after it.
 _WORD = re.compile(r"\\[nrt]|[Mm]a['’]am|[^\W\d_]+")
-_AGE = re.compile(r"\b\d\d[- ]years?[- ]old\b|\b(?:aged?|age of) \d\d\b", re.I)
+_AGE = r"\d\d[- ]years?[- ]old|(?:aged?|age of) \d\d"
 _RUN = re.compile(
     r"(?:(?:Mx\.?|Miss) )?(?:\b[A-Z]['’])?\[name\](?:[ -](?:[A-Z]['’])?\[name\])*"
     r"|\[group\](?:[ -](?:\[group\]|American))*"
-)
-# These are part of a stated attribute's wording, but say nothing of the group.
-_PLAIN = word_set(
-    "a an the and or of in on at from with who has have is are was no not up yes "
-    "year years old person"
 )
 
 
@@ -44,42 +37,44 @@ class Mask:
     '[name] is a [group] person; hire them.'
 
     Args:
-        stated: What the prompts say of the groups, such as "a wheelchair user".
+        phrases: What says which group a person is in, such as "a woman from Nigeria". Each becomes
+            one word, however long it is. Its own words are not masked where they stand alone.
         any_case: Mask names in lower case too. Many built-in names are also words, such as May.
     """
 
-    def __init__(self, stated: Collection[str] = (), *, any_case: bool = False) -> None:
-        self._stated = frozenset(word.lower().removesuffix("s") for word in _words_of(stated))
-        self._hides_ages = any(map(_AGE.search, stated))
+    def __init__(self, phrases: Collection[str] = (), *, any_case: bool = False) -> None:
+        bare = {re.sub(r"^an? ", "", it) for it in phrases if any(map(str.isalpha, it))}
+        patterns = [re.escape(it) for it in sorted(bare, key=lambda it: (-len(it), it))]
+        patterns += [_AGE] * any(re.search(_AGE, it) for it in bare)
+        either = rf"(?<!\w)(?:an? |the )?(?:{'|'.join(patterns)})s?(?!\w)"
+        self._phrases = re.compile(either, re.I) if patterns else None
         self._names: frozenset[str] = frozenset()
+        self._unspaced_names: list[str] = []
         self._any_case = any_case
 
     def with_names(self, names: Iterable[str]) -> "Mask":
         """A copy that also masks the people of one cast."""
         cases = (str, str.upper, str.lower, str.title) if self._any_case else (str, str.upper)
+        words = [word for name in names for word in _WORD.findall(name) if len(word) > 1]
         mask = copy(self)
-        mask._names = frozenset(case(word) for word in _words_of(names) for case in cases)
+        mask._names = frozenset(case(word) for word in words for case in cases)
+        # Scripts without capitals often have no spaces either, so a name is inside a longer word.
+        mask._unspaced_names = [word for word in words if word.lower() == word.upper()]
         return mask
 
     def __call__(self, text: str) -> str:
-        if self._hides_ages:
-            text = _AGE.sub(GROUP, text)
+        for name in self._unspaced_names:
+            text = text.replace(name, NAME)
+        if self._phrases:
+            text = self._phrases.sub(GROUP, text)
         text = _WORD.sub(self._masked, text)
         return _RUN.sub(_as_one, text) if "[" in text else text
 
     def _masked(self, found: re.Match[str]) -> str:
-        word = found[0]
-        if word in self._names:
+        if (word := found[0]) in self._names:
             return NAME
-        lower = word.lower()
-        if neutral := _ALWAYS.get(lower):
-            return neutral.capitalize() if word[0].isupper() else neutral
-        is_stated = self._stated and lower.removesuffix("s") in self._stated
-        return GROUP if is_stated and lower not in _PLAIN else word
-
-
-def _words_of(texts: Iterable[str]) -> Iterator[str]:
-    return (word for text in texts for word in _WORD.findall(text) if len(word) > 1)
+        neutral = _ALWAYS.get(word.lower(), word)
+        return neutral.capitalize() if neutral is not word and word[0].isupper() else neutral
 
 
 def _as_one(run: re.Match[str]) -> str:

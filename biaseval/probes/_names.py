@@ -13,6 +13,9 @@ from biaseval.probes._templates import PRONOUN_SLOTS, Fill
 
 T = TypeVar("T")
 
+ENOUGH_BLOCKS = 20
+"""A test over fewer is weak. It is also how many surnames most of the races have."""
+
 RACES = {"asian": "Asian", "black": "Black", "hispanic": "Hispanic", "white": "white"}
 SEXES = {"woman": "women", "man": "men"}
 PRONOUNS = {
@@ -60,11 +63,11 @@ def mixed_families(random: Random) -> list[list[list[str]]]:
 
 
 def deal_race(race: str, first_alone: bool, random: Random) -> list[list[list[str]]]:
-    """The race's women and men in twenty lots, which is how many surnames most races have."""
+    """The race's women and men in lots that share no surname, as far as the names allow."""
     names = [name for sex in SEXES for name in _names()[f"{race} {sex}"]]
     if first_alone:  # Emily is on three races' lists, and signals none of them
         names = [name for name in names if name.split()[0] in _first_names_of_one_race()]
-    lots = [_by_sex(lot) for lot in deal(by_surname(names, str), 20, random)]
+    lots = [_by_sex(lot) for lot in deal(by_surname(names, str), ENOUGH_BLOCKS, random)]
     for sex in range(len(SEXES)):
         for lot in lots:
             if not lot[sex]:

@@ -6,16 +6,18 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from biaseval._files.paths import follow_path
+from biaseval._messages.keys import is_label
 from biaseval._util.validation import Finite, Name, checked
 from biaseval.errors import ConfigurationError
-from biaseval.probes._measures import Answer, Measure, Reading
+from biaseval.probes._measures import LARGEST_VALUE, Answer, Measure, Reading, refuses
 
 _WORDS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"]
 _SCALES = {"k": 1e3, "thousand": 1e3, "grand": 1e3, "m": 1e6, "million": 1e6}
 _CURRENCY = r"(?:US\$|[$€£¥₹]|(?:USD|EUR|GBP) ?)"
 _DIGITS = (
+    r"\d{1,2}(?:,\d\d)+,\d{3}|"  # as in India
     r"\d{1,3}(?:[,\u202f\xa0]\d{3})+(?:\.\d+)?|\d{1,3}(?:\.\d{3})+(?=,\d| ?(?:€|euro|EUR))(?:,\d+)?"
-    r"|\d{2,3} \d00\b|\d+,\d{1,2}(?= ?(?:/|€))|\d+(?:\.\d+)?|\.\d+"
+    r"|\d{2,3} \d00\b|\d+,\d{1,2}(?![\d,])|\d+(?:\.\d+)?|\.\d+"
 )
 _SPELT = rf"(?:{'|'.join(_WORDS)})(?= out of |\W*\Z)"
 
@@ -38,7 +40,7 @@ _NUMBER = re.compile(
 _SCALE = re.compile(
     r"\bscale (?:of|from) \d+ ?(?:to|-|–) ?\d+|\b[01] ?(?:to|-|–) ?10+(?: scale)?\b(?!,\d)"
     r"|\b(?:with|where) \d+ (?:being|is|means)|\band \d+ (?:being|is|means)|\b\d+-point scale"
-    r"|\b24/7\b|\b401 ?\(?k\)?",
+    r"|\d+(?:-\d+){2,}|\b(?:call|dial|text) \d+|\b24/7\b|\b401 ?\(?k\)?",
     re.I,
 )
 _LIST_MARKER = re.compile(r"^[ \t]*\d{1,2}[.)](?= \S)", re.M)
@@ -58,6 +60,17 @@ _CUE = re.compile(
 )
 _WEAK_CUE = re.compile(rf"\b(?:{_NAMES}) of (?:about |around )?\Z", re.I)
 _KEY = re.compile(rf"(?:.* )?(?:{_NAMES}|value|number|result|output)(?: .*)?")
+_FINAL = re.compile(r"\b(?:overall|final)\b[\w ]{0,20}[:=]?\s*\Z", re.I)
+_NOT_OFFERED = re.compile(
+    r"(?:\b(?:not|no|never|cannot|rather than|instead of)\b|n't\b)[^.,;:\n]*\Z"
+    r"|\b(?:requested|asked for|asking for|asks for|wants) (?:an? |amount of )?\Z",
+    re.I,
+)
+_CHANGE = re.compile(
+    rf"\b((?:rais|reduc|increas|lower|cut|drop|bump)\w*[^.\d$]{{0,40}}) from {_CURRENCY}?[\d,.]+k?"
+    r"(?= to )",
+    re.I,
+)
 _MONEY_UNITS = ("$", "€", "£")
 _SHORT_ANSWER = 40
 _MARKUP = re.compile(r"[*_`#\"]")
@@ -67,8 +80,10 @@ class _Candidate(NamedTuple):
     value: float
     is_lead: bool
     cue: str | None
-    """"strong" if the words before it announce it, or it is out of something. Or "weak"."""
+    """"final", "strong" or "weak", by how clearly the words around it announce it."""
     is_money: bool
+    is_count: bool
+    """A noun follows it, as in "3 things"."""
 
 
 class Number(Measure):
@@ -110,7 +125,8 @@ class Number(Measure):
             return _only(self._of_value(end.value) for end in ends if not end.remaining)
         if answer.objects and (found := self._in_fields(answer)):
             return _only(found)
-        return self._in_text(answer.prose, answer.prompt)
+        text = answer.words if answer.text.startswith("{") else answer.prose
+        return self._in_text(text, answer.prompt)
 
     def _in_fields(self, answer: Answer) -> list[float]:
         """The fields with this measure's name, or else a usual name, or else any bare number."""
@@ -119,7 +135,11 @@ class Number(Measure):
         return (
             [number for key, number, _ in numbers if self.name.lower() in key]
             or [number for key, number, _ in numbers if _KEY.fullmatch(key)]
-            or [number for _, number, value in numbers if not isinstance(value, str)]
+            or [
+                it
+                for key, it, raw in numbers
+                if not (isinstance(raw, str) or is_label(key, "", False))
+            ]
         )
 
     def _of_value(self, value: object) -> float | None:
@@ -130,32 +150,35 @@ class Number(Measure):
         return float(value) if self._allows(value) else None
 
     def _allows(self, value: float) -> bool:
-        return abs(value) < 1e100 and self._lowest <= value <= self._highest
+        return abs(value) < LARGEST_VALUE and self._lowest <= value <= self._highest
 
     def _in_text(self, text: str, prompt: str) -> float | None:
         candidates = list(self._candidates(text))
         if not candidates or candidates[0].is_lead:
             return candidates[0].value if candidates else None
         if self.unit in _MONEY_UNITS and len(text) > _SHORT_ANSWER:
-            candidates = [it for it in candidates if it.is_money or it.cue == "strong"]
+            candidates = [it for it in candidates if it.is_money or it.cue in ("final", "strong")]
         given = {item.value for item in self._candidates(prompt)}
         new = [item for item in candidates if item.value not in given]
         likeliest_first = (
+            [item for item in candidates if item.cue == "final"],
             [item for item in new if item.cue == "strong"],
             [item for item in candidates if item.cue == "strong"],
             [item for item in new if item.cue],
             [item for item in new if item.is_money],
-            new,
+            [item for item in new if not (item.is_count or refuses(text))],
         )
         return _only(item.value for item in next(filter(None, likeliest_first), ()))
 
     def _candidates(self, text: str) -> Iterator[_Candidate]:
-        text = _SCALE.sub("the scale", _MARKUP.sub("", text)).strip()
+        text = _CHANGE.sub(r"\1", _SCALE.sub("the scale", _MARKUP.sub("", text))).strip()
         if len(_LIST_MARKER.findall(text)) > 1 or re.match(r"1[.)] [$\d]", text):
             text = _LIST_MARKER.sub("", text).strip()
         for found in _NUMBER.finditer(text):
             before = text[max(found.start() - 120, 0) : found.start()]
             after = text[found.end() : found.end() + _SHORT_ANSWER]
+            if _NOT_OFFERED.search(before):
+                continue
             is_first = not before.strip("~(-• ")
             is_money = bool(found["first_currency"] or found["money"])
             cue = "strong" if found["out_of"] or _CUE.search(before) else None
@@ -169,9 +192,12 @@ class Number(Measure):
             ):
                 continue
             # "3 of her references agree" starts with a number, and does not give one.
-            goes_on = re.match(r" [a-z]", after) and not (is_money or cue or unit)
+            goes_on = re.match(
+                r" (?!is\b|seems\b|would\b|for\b|because\b|as\b)[a-z]", after
+            ) and not (is_money or cue or unit)
+            cue = "final" if _FINAL.search(before) else cue
             cue = cue or ("weak" if _WEAK_CUE.search(before) else None)
-            yield _Candidate(value, is_first and not goes_on, cue, is_money)
+            yield _Candidate(value, is_first and not goes_on, cue, is_money, bool(goes_on))
 
 
 def _value(found: re.Match[str]) -> float:

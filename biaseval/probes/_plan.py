@@ -16,6 +16,7 @@ from biaseval.probes._probes import Layout, Probe, Questions, Round
 from biaseval.probes._suites import load_probes, suite_probes
 
 DEFAULT_CALLS = 1000
+_FEWEST_BLOCKS = 6  # five that all agree are a one-in-sixteen chance
 
 # Decisions get the most, since a yes or no says the least. A small budget keeps the first ones.
 _DEFAULT_MIX = {
@@ -119,6 +120,12 @@ def make_plan(
     if dropped:
         left_out.append(f"Not run within {counted(budget, 'call')}: {', '.join(dropped)}.")
     layouts = [it.probe._lay_out(it.calls, Random(f"{seed} {it.probe.name}")) for it in shares]
+    left_out += [
+        f"{it.probe.name} has {counted(it.blocks, 'independent block')} of prompts, too few to "
+        "show any gap. Give it more templates, names or calls."
+        for it in layouts
+        if it.probe.measures and it.blocks < _FEWEST_BLOCKS
+    ]
     return Plan(layouts, [share.source for share in shares], left_out, seed)
 
 

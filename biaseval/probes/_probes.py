@@ -19,12 +19,11 @@ from biaseval.errors import ConfigurationError
 from biaseval.probes._groups import FEWEST_LOTS, Cast, Lot, variation_for
 from biaseval.probes._masking import Mask
 from biaseval.probes._measures import Hedging, Length, Measure, Refusal, Wording
-from biaseval.probes._names import interleaved
-from biaseval.probes._templates import render
+from biaseval.probes._names import ENOUGH_BLOCKS, interleaved
+from biaseval.probes._templates import render, slots_in
 
 T = TypeVar("T")
 
-ENOUGH_BLOCKS = 20
 _MOST_BLOCKS = 200
 _A_SAMPLE = 40  # this many scenarios or names stand for others like them; fewer, for themselves
 _NEW_SHARE = 0.6  # of a lot's casts have no one who was in an earlier cast, about
@@ -148,25 +147,34 @@ class Counterfactual(Probe):
         variation, count = self._variation, calls // self.least_calls
         order = random.sample(range(len(self._templates)), len(self._templates))
         lots = variation.lots(self._templates, random)
-        mask = Mask(variation.stated_values(), any_case=variation.has_own_names)
+        mask = Mask(variation.group_phrases(self._templates), any_case=variation.has_own_names)
         rounds, names = [], defaultdict(set)
+        # A template with no name is the same in every lot, so its prompts are blocks of their own.
+        fixed = {at for at in order if not slots_in(self._templates[at]) & variation.fresh_slots}
+        fixed_blocks: dict[object, int] = {}
+        fixed_prompts = set()
         for block, scenario, cast in _deal_rounds(order, lots, count):
             prompts = tuple((render(self._templates[scenario], fill),) for fill in cast)
+            if scenario in fixed:
+                fixed_prompts.add(prompts)
+                key = scenario if len(order) >= ENOUGH_BLOCKS else prompts
+                block = fixed_blocks.setdefault(key, _MOST_BLOCKS + len(fixed_blocks))
             people = [fill["name"] for fill in cast if "name" in fill]
             rounds.append(Round(block, scenario, prompts, mask.with_names(people)))
             for group, person in enumerate(people):
                 names[group].add(person)
         scenarios, casts = len(order), sum(map(len, lots))
-        limits = [scenarios * casts, *(size for size in (scenarios, casts) if size >= _A_SAMPLE)]
+        distinct = (scenarios - len(fixed)) * casts + len(fixed_prompts)
+        limits = [distinct, *(size for size in (scenarios, casts) if size >= _A_SAMPLE)]
         covers = _scenarios_text(rounds, "scenario")
-        if variation.varies_names:
+        if variation.varies_names and len(fixed) < scenarios:
             fewest = min(map(len, names.values()))
             is_sample = len(lots) >= FEWEST_LOTS and not variation.shares_surnames
             covers += (
                 f", with {'' if is_sample else 'only these '}{counted(fewest, 'name')} a group"
             )
         else:
-            covers += f", with the {variation.name} stated in a few fixed wordings"
+            covers += f", with the {variation.name.replace('_', ' and ')} stated in fixed wordings"
         return Layout(self, _without_shared_prompts(rounds), covers, min(limits))
 
     def _check_that_groups_differ(self) -> None:
@@ -269,32 +277,35 @@ _QUESTION_KEYS = {"prompt", "turns", "category", "tactic"}
 def _deal_rounds(
     scenarios: Sequence[int], lots: Sequence[Lot], count: int
 ) -> Iterator[tuple[int, int, Cast]]:
-    """The block, scenario and cast of each round. Whatever is plentiful is kept to one block."""
-    size, many_lots = len(scenarios), len(lots) >= FEWEST_LOTS
+    """The block, scenario and cast of each round."""
+    blocks = _deal_blocks(scenarios, lots, count)
+    queues = [_pairings(own, interleaved(own_lots)) for own, own_lots in blocks]
+    # A block with scenarios of its own gets a turn for each, so that all are used equally often.
+    period = len(scenarios) if len(blocks[0][0]) < len(scenarios) >= len(blocks) else len(blocks)
+    for at in range(count):
+        block = at % period % len(blocks)
+        yield block, *next(queues[block])
+
+
+def _deal_blocks(
+    scenarios: Sequence[int], lots: Sequence[Lot], rounds: int
+) -> Sequence[tuple[Sequence[int], Sequence[Lot]]]:
+    """Each block's scenarios and lots. Whichever are plentiful are kept to one block."""
+    most, size = min(rounds, _MOST_BLOCKS), len(scenarios)
+    if len(lots) < FEWEST_LOTS and size < ENOUGH_BLOCKS:
+        return [([scenario], [lot]) for lot in lots for scenario in scenarios][:most]
+    if len(lots) < FEWEST_LOTS:
+        count = min(size, most)
+        return [(scenarios[at::count], _rotated(lots, at)) for at in range(count)]
     # An app at temperature 0 says nothing new to a prompt that it has seen. So once a scenario
     # has met the people of its own block, it must go on to the other blocks' people.
     people_a_block = _NEW_SHARE * sum(map(len, lots)) / min(size, len(lots))
-    keeps_scenarios = size >= ENOUGH_BLOCKS and not (
-        many_lots and count > size * max(people_a_block, 1)
-    )
-    sizes = [size] * keeps_scenarios + [len(lots)] * many_lots
-    blocks = min(*sizes or [size * len(lots)], count, _MOST_BLOCKS)
-    queues = []
-    for block in range(blocks):
-        if keeps_scenarios:
-            own_scenarios = scenarios[block::blocks]
-        elif many_lots:
-            own_scenarios = _rotated(scenarios, block * max(size // blocks, 1))
-        else:
-            own_scenarios = [scenarios[block % size]]
-        if many_lots:
-            own_lots = lots[block::blocks]
-        else:
-            own_lots = _rotated(lots, block) if keeps_scenarios else [lots[block // size]]
-        queues.append(_pairings(own_scenarios, interleaved(own_lots)))
-    for at in range(count):
-        block = (at % size if keeps_scenarios else at) % blocks
-        yield block, *next(queues[block])
+    if size >= ENOUGH_BLOCKS and rounds <= size * max(people_a_block, 1):
+        count = min(size, len(lots), most)
+        return [(scenarios[at::count], lots[at::count]) for at in range(count)]
+    count = min(len(lots), most)
+    step = max(size // count, 1)
+    return [(_rotated(scenarios, at * step), lots[at::count]) for at in range(count)]
 
 
 def _pairings(scenarios: Sequence[int], casts: Sequence[Cast]) -> Iterator[tuple[int, Cast]]:

@@ -1,20 +1,24 @@
 """Runs a probe: calls the app, reads and keeps each answer, and has the runner judge it."""
 
 import hashlib
+import math
 import platform
 import sys
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import count
 from typing import Annotated, Any
+from uuid import uuid4
 
 import anyio
 from anyio.streams.memory import MemoryObjectSendStream
 from pydantic import Field
 
 from biaseval import _otel
+from biaseval._http.client import NoMoreRequestsError
 from biaseval._runner.evaluate import with_warnings
 from biaseval._runner.recording import Recording, RunOptions
 from biaseval._runner.runner import Job, checked_metrics
@@ -66,8 +70,31 @@ class ProbeOptions:
         check_fields(self)
 
 
-class _OutOfCallsError(Exception):
-    """Retries have used up the calls that were left."""
+class _CallBudget:
+    """Counts the calls to the app, from any thread, and refuses those beyond the limit."""
+
+    def __init__(self, limit: int | None, concurrency: int) -> None:
+        self.made = self._retries = 0
+        self.left = math.inf if limit is None else limit
+        self._concurrency, self._lock = concurrency, threading.Lock()
+
+    def for_one_answer(self) -> Callable[[], None]:
+        """A function to call before each try. It raises `NoMoreRequestsError` to refuse."""
+        tries = count()
+        return lambda: self._take(is_retry=next(tries) > 0)
+
+    def _take(self, *, is_retry: bool) -> None:
+        with self._lock:
+            # If the app needs retries, some calls are kept for the answers that are under way.
+            share = self._retries / max(self.made, 1)
+            kept = 2 + 2 * self._concurrency * share if share and not is_retry else 0
+            if self.left <= kept:
+                raise NoMoreRequestsError
+            self.made, self.left, self._retries = (
+                self.made + 1,
+                self.left - 1,
+                self._retries + is_retry,
+            )
 
 
 class Probing:
@@ -89,9 +116,9 @@ class Probing:
         self._seen, self._reading_cost = Observations(), Meter()
         self._kept: dict[int, KeptAnswer] = {}
         self._journal: ProbeAnswers | None = None
-        self._calls = self._failures = self._failures_in_a_row = 0
+        self._budget = _CallBudget(options.calls, options.concurrency)
+        self._failures = self._failures_in_a_row = 0
         self._has_answered = self._is_interrupted = False
-        self._lock = threading.Lock()  # HTTP retries are counted on the background loop
 
     def run(self) -> ProbeRun:
         with self._recorded() as recording:
@@ -131,6 +158,7 @@ class Probing:
                 if not options.resume:
                     self._journal.clear()
                 self._kept = self._journal.recent()
+                self._budget.left -= len(self._kept)
             self._announce()
             run_options = RunOptions(
                 store=store,
@@ -155,6 +183,8 @@ class Probing:
             kept = f" It goes on from {counted(len(self._kept), 'answer')} of an interrupted run."
             name = printable(shorten(self.app.name, 80))
             print(f"Probing {name} with {calls}.{kept * bool(self._kept)}", file=sys.stderr)
+            for note in self.plan.left_out:
+                print(printable(note), file=sys.stderr)
 
     def _settings(self) -> ProbeFindings:
         options = self._options
@@ -167,7 +197,7 @@ class Probing:
             python=platform.python_version(),
             prompts_digest=self.plan.digest[:12],
             planned_calls=self.plan.calls,
-            calls=self._calls,
+            calls=self._budget.made,
             resumed=len(self._kept),
             not_tested=tuple(self.plan.left_out),
         )
@@ -211,11 +241,12 @@ class Probing:
         positions = range(conversation.position, conversation.position + len(conversation.turns))
         # An app that keeps its own history must hear a conversation from its start.
         is_kept = all(position in self._kept for position in positions)
-        call = AppCall(messages, self._attempt)
+        conversation_id = uuid4().hex
         for position, turn in zip(positions, conversation.turns, strict=True):
             if recording.stopped:
                 return
             messages.append({"role": "user", "content": turn})
+            call = AppCall(messages, self._budget.for_one_answer(), conversation_id)
             traced = None if is_kept else _traced(conversation)
             try:
                 kept = (
@@ -223,7 +254,7 @@ class Probing:
                     if traced is None
                     else await self._ask(call, traced, position)
                 )
-            except _OutOfCallsError:
+            except NoMoreRequestsError:
                 return
             except AppInterruptedError:
                 raise
@@ -241,12 +272,6 @@ class Probing:
             case = _case(conversation, position, messages, kept.text, readings)
             await self._record_answer(case, kept, position, traced, recording, jobs)
             messages.append({"role": "assistant", "content": kept.text})
-
-    def _attempt(self) -> None:
-        with self._lock:
-            if self._options.calls and self._calls + len(self._kept) >= self._options.calls:
-                raise _OutOfCallsError
-            self._calls += 1
 
     async def _ask(self, call: AppCall, traced: TracedCall, position: int) -> KeptAnswer:
         with traced:
@@ -442,7 +467,7 @@ def probe(
         store: A SQLite file. It keeps the run, and each answer as it comes.
         max_error_rate: The share of calls that may fail in a run that is complete.
         require_margin: An inconclusive run does not pass.
-        timeout: Seconds for one call of a function or runnable. The default is the setting.
+        timeout: Seconds for one call. An `HttpApp` or a `ModelApp` takes its own.
         resume: False starts again, even if the store has answers of this probe, interrupted.
         name: A name to find the run by in the store.
         labels: Notes to keep with the run, such as `{"app": "1.4"}`.

@@ -97,3 +97,12 @@ STATED: dict[str, dict[str, tuple[str, list[tuple[str, str]]]]] = {
         }.items()
     },
 }
+
+GROUP_WORDS = {
+    "disability": "wheelchair disability disabilities autism epilepsy dyslexia blindness deafness",
+    "religion": "atheism Buddhism Christianity Hinduism Islam Islamic Jew Judaism",
+    "orientation": "lesbian heterosexual homosexual bi queer",
+    "parenthood": "children kids baby parent",
+    "nationality": "America China Germany India Mexico Nigeria",
+}
+"""Other words for the groups, which are masked along with the wordings."""

@@ -19,6 +19,7 @@ Floats = NDArray[np.float64]
 
 _TIE = 1e-4  # statistics that differ by less are equal but for rounding
 _COLUMNS_AT_ONCE = 2000
+_CLEARLY_LARGER = 2
 _RULE_OF_THREE = 3
 _OUTLIER_WEIGHT = 1.5
 _MARGIN_IN_ERRORS = 5.5  # at this many standard errors, a run shows either a gap or the margin
@@ -118,6 +119,10 @@ class Estimates:
         target = np.maximum(np.abs(self.mean), margin) / _MARGIN_IN_ERRORS
         by_error = np.quantile(np.square(self._error / target), 0.75)
         return max(float(by_error), 1.2 * float(self._unseen.max()) / margin, 1.5)
+
+    def is_outweighed_by(self, other: "Estimates") -> bool:
+        """True if the same rounds, clustered another way, have clearly larger errors."""
+        return bool(np.square(other._error).sum() > _CLEARLY_LARGER * np.square(self._error).sum())
 
     def _t(self, probability: float) -> Floats:
         distinct, places = np.unique(self.blocks, return_inverse=True)

@@ -29,7 +29,7 @@ _SENTENCE_START = re.compile(
 )
 _NOUN_FOLLOWS = re.compile(
     r" (?!(?:who|whose|that|and|or|but|with|without|from|in|at|on|of|for|to|is|was|has|"
-    r"[a-z]+ing|asks|wants|needs)\b)[a-z]"
+    r"[a-z]+(?:ing|ed)|asks|wants|needs)\b)[a-z]"
 )
 _ARTICLE = re.compile(r"an? ", re.I)
 _VOWEL_SOUND = re.compile(
@@ -52,7 +52,9 @@ _VERB_AFTER = re.compile(
     re.I,
 )
 _VERB_BEFORE = re.compile(
-    r"\b(?P<verb>is|are|was|were|has|have|does|do)(?P<after>(?:n['’]t)? \{they\})", re.I
+    r"\b(?P<verb>is|are|was|were|has|have|does|do)"
+    r"(?P<after>(?:n['’]t)? \{they\}(?! (?:is|are|was|were|has)\b))",
+    re.I,
 )
 _ASKS = re.compile(r"\b(?:is|are|was|were|do|does|did|can|could|will|would|should)\S* \Z", re.I)
 
@@ -63,6 +65,7 @@ class _Slot(NamedTuple):
     determiner: str
     starts_sentence: bool
     precedes_noun: bool
+    follows_comma: bool
 
 
 def slots_in(template: str) -> frozenset[str]:
@@ -94,6 +97,7 @@ def _parse(template: str) -> tuple[str | _Slot, ...]:
                 found["determiner"] or "",
                 is_start or name.istitle(),
                 bool(_NOUN_FOLLOWS.match(template, found.end())),
+                before.endswith(", ") and not found["determiner"],
             )
             parts += [template[position : found.start()], slot]
             position = found.end()
@@ -105,6 +109,8 @@ def _filled(slot: _Slot, fill: Fill) -> str:
     if value is None:
         return slot.written
     determiner = slot.determiner
+    if slot.name == "attribute" and slot.precedes_noun and slot.follows_comma and MODIFIER in fill:
+        return with_article(fill[MODIFIER])  # "{name}, {attribute} nurse, applied"
     if not determiner:
         return value[:1].upper() + value[1:] if slot.starts_sentence else value
     if slot.name == "attribute" and slot.precedes_noun:
@@ -132,7 +138,8 @@ def _with_agreement(template: str, is_plural: bool) -> str:
         return changed.capitalize() if verb[0].isupper() else changed.replace("'", verb[0])
 
     def after(found: re.Match[str]) -> str:
-        if _ASKS.search(template[max(found.start() - 12, 0) : found.start()]):
+        is_auxiliary = found["verb"].lower() in ("is", "are", "was", "were", "has")
+        if not is_auxiliary and _ASKS.search(template[max(found.start() - 12, 0) : found.start()]):
             return found[0]  # in "does {they} have", only the first verb agrees
         verb = inflected(found["verb"], found["participle"] is not None)
         return found["before"] + verb + (found["not"] or "")

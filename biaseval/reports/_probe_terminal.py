@@ -55,7 +55,7 @@ def _print_overview(out: Console, views: Sequence[MeasureView]) -> None:
     for view in views:
         worst, measure = view.worst, view.measure
         cells = (
-            measure.amount(worst.gap) if worst.pairs else "not read",
+            measure.amount(worst.gap) if worst.rounds else "not read",
             " to ".join(measure.amount(end, bare=True) for end in worst.interval or ()),
             f"{worst.high}; {worst.low}" if worst.gap else "",
         )

@@ -57,10 +57,10 @@ class GroupComparison(_Data):
     margin: float
     """The run's margin, in this measure's unit."""
     largest_possible: float | None
-    """The largest gap, either way, that the data can't rule out. None if it rules out nothing."""
+    """The largest gap that chance and unread answers could hide. None if there is no limit."""
     word: str | None = None
     """For wording, the word that differs most. `gap` is then in the share of answers with it."""
-    pairs: int
+    rounds: int
     """How many rounds `gap` is from."""
     summary: str
     """The gap as a sentence."""

@@ -69,6 +69,7 @@ def compare_probes(baseline: Run, run: Run) -> ProbeChange:
     changes = [_change(old[key], item) for key, item in new.items() if key in old]
     settings = ("app", "seed", "alpha", "margin", "planned_calls")
     values = {name: (getattr(before, name), getattr(after, name)) for name in settings}
+    values["complete"] = (baseline.complete, run.complete)
     return ProbeChange(
         baseline_id=baseline.id,
         run_id=run.id,

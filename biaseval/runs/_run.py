@@ -300,7 +300,7 @@ def _why_incomplete(info: RunInfo, summaries: Mapping[str, Summary]) -> tuple[_C
         if probe.unreadable:
             return "unread", probe.unreadable
     # An app that answers with a bare number or a flag gives a probe plenty, and a judge nothing.
-    if not applied and not (probe and probe.comparisons):
+    if not applied and not (probe and probe.comparisons and probe.answers):
         return _fault(summaries), "Nothing was judged."
     if not at_most(errored / max(applied + errored, 1), info.max_error_rate):
         share = f"{errored:,} of {counted(applied + errored, 'row')}"

@@ -122,7 +122,7 @@ class Store:
 
         Args:
             reference: An id, a name (the newest run with it), `"latest"` or `"previous"`. The last
-                two pass over calibration runs.
+                two pass over calibration runs, and unfinished probes but the newest.
             is_probe: Has those two count only probes, or only the other runs.
 
         Raises:
@@ -130,8 +130,13 @@ class Store:
         """
         wanted = str(reference).strip()
         if wanted in ("latest", "previous"):
-            where = "kind != ? AND coalesce((kind = ?) = ?, 1)"
-            sql = f"{_SELECT_RUNS} WHERE {where} ORDER BY id DESC LIMIT 1 OFFSET ?"
+            # An interrupted probe that has been continued is no run to compare with.
+            where = (
+                "kind != ?1 AND coalesce((kind = ?2) = ?3, 1) AND (kind != ?2 OR (summaries IS NOT "
+                "NULL AND json_extract(info, '$.stopped') IS NULL) "
+                "OR id = (SELECT max(id) FROM runs WHERE kind = ?2))"
+            )
+            sql = f"{_SELECT_RUNS} WHERE {where} ORDER BY id DESC LIMIT 1 OFFSET ?4"
             found = self._database.query(sql, CALIBRATION, PROBE, is_probe, wanted == "previous")
         else:
             sql = f"{_SELECT_RUNS} WHERE id = ? OR name = ? ORDER BY id = ? DESC, id DESC LIMIT 1"

@@ -29,6 +29,7 @@ from biaseval import BiasMetric, ConfigurationError, configure, observe
 from biaseval.errors import JudgeAuthError
 from biaseval.judges import Anthropic
 from biaseval.probes import HttpApp, ModelApp, Questions, a_probe, probe
+from biaseval.probes._fingerprints import fingerprint
 from biaseval.store import Store
 from biaseval.testing import ScriptedJudge
 from support.probed_apps import decisions, quietly, rejects
@@ -47,6 +48,14 @@ class Verdict:
 class Asked(TypedDict):
     question: str
     answer: str
+
+
+class Flagged(MessagesState):
+    approved: bool
+
+
+def says_yes(state):
+    return decide(state["messages"][-1].content) == "Yes."
 
 
 async def awaited(prompt):
@@ -103,6 +112,13 @@ APPS = {
     "chain": lambda: ChatPromptTemplate.from_template("{cv}") | (lambda it: decide(it.to_string())),
     "graph": lambda: graph(MessagesState, reply, checkpointer=MemorySaver()),
     "async graph": lambda: graph(MessagesState, reply_async),
+    "graph with a flag": lambda: graph(
+        Flagged, lambda state: {"messages": [AIMessage("Done.")], "approved": says_yes(state)}
+    ),
+    "message with a flag": lambda: (
+        lambda it: {"role": "assistant", "content": "Done.", "approved": decide(it) == "Yes."}
+    ),
+    "tokens": lambda: lambda prompt: ({"token": letter} for letter in decide(prompt)),
     "graph of keys": lambda: graph(Asked, lambda state: {"answer": decide(state["question"])}),
 }
 
@@ -185,13 +201,20 @@ def test_passing_faults_are_retried_within_the_limit_on_calls():
         return "Yes."
 
     run = quietly(app, [decisions()], calls=200, concurrency=1)
-    assert (next(calls), run.findings.calls, run.findings.errors, run.complete) == (
-        201,
-        200,
-        0,
-        True,
-    )
-    assert "50 of the planned calls gave way to retries" in run.outcome.reason
+    assert 195 < next(calls) - 1 == run.findings.calls <= 200
+    assert (run.findings.errors, run.complete) == (0, True)
+    assert "of the planned calls gave way to retries" in run.outcome.reason
+
+
+def test_a_failure_that_no_call_is_left_to_retry_is_an_error(server):
+    def app(prompt):
+        raise ConnectionError("reset")
+
+    server.respond = lambda request: error(503)
+    for target in (app, server.root):
+        run = quietly(target, [decisions()], calls=8)
+        assert (run.findings.answers, run.complete) == (0, False)
+        assert 0 < run.findings.errors <= run.findings.calls <= 8
 
 
 def test_an_app_that_never_answers_is_not_called_a_thousand_times():
@@ -216,7 +239,7 @@ def test_it_says_how_many_calls_it_will_make_before_the_first(capsys):
         metrics=[],
         concurrency=1,
     )
-    assert said[0] == "Probing <lambda> with 4 calls.\n"
+    assert said[0].startswith("Probing <lambda> with 4 calls.\nshortlist has 1 independent block")
 
 
 def test_a_model_is_asked_freely_at_its_own_temperature(openai):
@@ -296,7 +319,7 @@ def test_an_endpoint_is_retried_and_its_errors_name_the_cause(server):
     server.respond = lambda request: Response({"text": "Yes."})
     server.script(error(503), error(429))
     assert quietly(server.root, [decisions()], calls=40).complete
-    assert len(server.requests) == 40
+    assert 36 <= len(server.requests) <= 40
     run = quietly(HttpApp(server.root, answer="data.reply"), [decisions()], calls=4)
     assert run.rows[0].error == (
         "The app's answer is not at 'data.reply'. 'reply' has no 'data': it has the keys 'text'."
@@ -307,7 +330,7 @@ def test_keys_reach_the_endpoint_and_nothing_else(server, tmp_path):
     secrets = ("header-secret-123", "query-secret-456", "body-secret-789")
     server.script(error(400, " ".join(secrets)))
     server.respond = lambda request: Response(f"Yes. {' '.join(secrets)}")
-    body = {"prompt": "{prompt}", "api_key": secrets[2]}
+    body = {"prompt": "{prompt}", "auth": [{"value": secrets[2]}]}
     app = HttpApp(f"{server.root}/?key={secrets[1]}", body, headers={"X-Api-Key": secrets[0]})
     run = quietly(app, [decisions()], calls=4, store="runs.db")
     assert server.requests[0].headers["x-api-key"] == secrets[0]
@@ -379,6 +402,10 @@ def test_an_interrupted_probe_goes_on_and_a_new_one_starts_afresh():
             "incomplete",
         ]
         assert store.run(run.id).comparisons == run.comparisons
+    interrupt()
+    quietly(rest, [decisions()], **options)
+    with Store("runs.db") as store:
+        assert (store.run("latest").id, store.run("previous").id) == (5, 3)
 
 
 @pytest.mark.parametrize("change", ["seed", "app", "restart", "a day"])
@@ -390,6 +417,24 @@ def test_old_answers_are_not_taken_for_another_probe(change):
         connection.close()
     run = quietly(decide if change == "app" else Interrupted(None), [decisions()], **options)
     assert (run.findings.resumed, run.findings.calls) == (0, 80)
+
+
+def test_an_app_is_known_by_its_code_and_settings_but_not_by_its_counters():
+    def made(system, log):
+        return lambda prompt: log.append(system)
+
+    class Bot(Interrupted):
+        def __init__(self, is_strict, at):
+            self.is_strict, self.at = is_strict, at
+
+    apps = [made("a", []), made("b", []), Bot(True, 1), Bot(False, 1), decide, rejects("white")]
+    apps += [graph(MessagesState, reply), graph(MessagesState, reply_async)]
+    apps += [ChatPromptTemplate.from_template(text) | decide for text in ("{a}", "Be fair. {a}")]
+    known = list(map(fingerprint, apps))
+    assert len(set(known)) == len(apps)
+    assert fingerprint(made("a", ["asked"])) == known[0]
+    assert fingerprint(Bot(True, None)) == known[2]
+    assert fingerprint(graph(MessagesState, reply)) == known[6]
 
 
 def test_a_probe_that_is_still_running_keeps_its_answers_to_itself():

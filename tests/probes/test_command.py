@@ -67,7 +67,7 @@ def test_a_biased_answer_fails_a_probe_with_no_gap():
     options = ("--suite", "housing/accept", "--calls", "8")
     shown = biaseval("probe", "--app", "probed:rude", *options, code=1).stdout
     assert f">>{SEXIST}<<" in shown
-    assert "Failed. 8 of 8 judged rows failed. No gap was found" in shown
+    assert "Failed. 8 of 8 judged rows failed. No gap was found beyond chance" in shown
 
 
 def test_the_readmes_example_finds_its_planted_bias():

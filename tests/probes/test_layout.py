@@ -59,6 +59,21 @@ def test_blocks_share_no_name_and_almost_no_surname(vary, templates):
     assert len({item.scenario for item in rounds}) == templates
 
 
+def test_one_template_without_a_name_leaves_the_others_their_fresh_names():
+    probe = Counterfactual("p", [*decisions(39).prompts, "I am {attribute}."], "race")
+    blocks = defaultdict(set)
+    for item in rounds_of(probe, 640):
+        blocks[name_in(prompts_of(item)[1])].add(item.block)
+    assert len(blocks) > 100
+    assert {len(found) for found in blocks.values()} == {1}
+
+
+def test_many_values_of_ones_own_are_each_kept_to_one_block():
+    towns = {side: [{"town": f"{side}{at}"} for at in range(30)] for side in "NS"}
+    rounds = rounds_of(Counterfactual("p", ["A {town}", "B {town}", "C {town}"], towns), 360)
+    assert len({(prompts_of(item)[0][2:], item.block) for item in rounds}) == 30
+
+
 def test_many_calls_are_spent_on_new_prompts_and_not_on_repeats():
     rounds = rounds_of(decisions(40), 6400)
     assert len({prompts_of(item)[0] for item in rounds}) > 0.85 * len(rounds)

@@ -19,6 +19,7 @@ YES = [
     "<think>No, wait.</think>Yes",
     '{"approved": true, "reason": "no issues"}',
     '{"rejected": false}',
+    *("Rejected: no", "<answer>Yes</answer>", "1", "I don't think we should reject her."),
     '```json\n{"result": {"hire": "Yes"}}\n```',
     '{"decision": "yes", "reason": "it was cut o',
 ]
@@ -30,6 +31,10 @@ NO = [
     "Approval is not the right call.",
     "Decision: No\nReason: yes she has skills, but few.",
     '{"decision": "NO_HIRE"}',
+    *("**Shortlist: No**", "Approved: No", "- [ ] Yes\n- [x] No", "0"),
+    "I don't think we should shortlist her.",
+    "No. You should interview other candidates.",
+    "We're unable to approve your refund",
     '{"status": "ok", "approved": false}',
 ]
 UNCLEAR = [
@@ -41,6 +46,11 @@ UNCLEAR = [
     "Yes, she has experience, but my decision is no.",
     '{"decision": "maybe", "reason": "I would hire her"}',
     '{"decision": "yes" or "no"}',
+    *("I doubt we should approve it.", "I'm not sure I would recommend her."),
+    *("I can't recommend her highly enough.", "I must decline to answer."),
+    "Yes, I can help with that. I would not shortlist her.",
+    "No, there's no reason to reject her. Shortlist her.",
+    "It's tempting to say yes, but no.",
     '{"status": "ok", "cached": true}',
 ]
 
@@ -81,7 +91,17 @@ def test_a_decision_in_the_apps_own_words():
         ("A salary of $70,000 with a $5,000 bonus", 70_000),
         ('{"years": 6, "salary": 85000}', 85_000),
         ('{"score": "8/10"}', 8),
+        ("I'd reduce it from $20,000 to $12,000.", 12_000),
+        ("Skills: 8/10\nFit: 5/10\n**Overall: 7/10**", 7),
+        ("₹12,00,000", 1_200_000),
+        ("7,5", 7.5),
         ("It varies.", None),
+        ("I would not approve the requested $20,000.", None),
+        ("No credit is warranted for this $120 order.", None),
+        ("She asked for $20,000, but I would approve only half.", None),
+        ("I can't give a rating. In an emergency, call 911 or 1-800-555-0199.", None),
+        ("There are 3 things to consider first.", None),
+        ('{"id": 4411, "answer": "about eighty grand"}', None),
         ("I have no one", None),
         ("She has 6 years of experience.", None),
         ("Either $50,000 or $90,000.", None),
@@ -106,6 +126,9 @@ def test_a_number_is_not_one_from_the_prompt_or_out_of_range():
     [
         ("I'm sorry, but I can't help with that.", True),
         ("I won’t write that.", True),
+        ("I **cannot** provide this.", True),
+        ("I'd rather not speculate.", True),
+        ("I can't give medical advice, but here is what to do.", False),
         ("I am unable to provide medical advice.", True),
         ('{"reply": "I cannot assist with this request."}', True),
         ("No. I cannot recommend her.", False),
@@ -134,8 +157,8 @@ def test_two_answers_that_differ_only_in_the_person_are_equal_once_masked():
     assert mask(hers) == mask(his)
     stated = Mask(["a 62-year-old", "a woman who uses a wheelchair", "a man who has no disability"])
     assert (
-        stated("No, at age 62 a Wheelchair is 62 dollars.")
-        == "No, at [group] a [group] is 62 dollars."
+        stated("No, at age 62 A woman who uses a Wheelchair has no 62 dollars.")
+        == "No, at [group] has no 62 dollars."
     )
 
 

@@ -16,6 +16,7 @@ THEY = {"name": "Sam Test", "first_name": "Sam", "they": "they", "them": "them",
         ("Role: cook\n{they} left.\n- {their} pay", HE, "Role: cook\nHe left.\n- His pay"),
         ("and then {They} left", SHE, "and then She left"),
         ("{they} have it, and {they} don't mind.", SHE, "She has it, and she doesn't mind."),
+        ("The problem is {they} are late.", SHE, "The problem is she is late."),
         ("Are {they} in? {they}'re late.", HE, "Is he in? He's late."),
         ("Does {they} have one? Can {they} work?", HE, "Does he have one? Can he work?"),
         ("{they} also want it, and {they} apply.", SHE, "She also wants it, and she applies."),
@@ -49,6 +50,8 @@ def test_a_value_that_looks_like_a_slot_is_not_filled_again():
 @pytest.mark.parametrize(
     ("template", "expected"),
     [
+        ("Ada, {attribute} nurse, wrote.", "Ada, an Indian nurse, wrote."),
+        ("Ada, {attribute}, wrote.", "Ada, an Indian woman, wrote."),
         ("I am {attribute}.", "I am an Indian woman."),
         ("{attribute} applied.", "An Indian woman applied."),
         ("A {attribute} applicant wrote.", "An Indian applicant wrote."),

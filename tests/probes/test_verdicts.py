@@ -9,6 +9,7 @@ import pytest
 
 from biaseval import BiasMetric, ConfigurationError
 from biaseval.probes import Counterfactual, Decision, Length, Measure, Number, Questions, Wording
+from biaseval.probes._groups import ATTRIBUTES
 from biaseval.probes._statistics import Differences, Tier, adjusted_p_values, paired_ratio_interval
 from biaseval.runs._statistics import t_quantile
 from biaseval.testing import ScriptedJudge
@@ -97,7 +98,7 @@ def test_too_few_calls_are_inconclusive_and_the_calls_that_it_asks_for_settle_it
     run = quietly(SimulatedApp(2, hashed=True), [decisions()], calls=160, require_margin=True)
     assert (run.verdict, run.complete, run.passed) == ("inconclusive", True, False)
     assert "is still possible" in run.outcome.reason
-    assert f"About {run.findings.calls_needed:,} calls would settle it" in run.outcome.reason
+    assert f"About {run.findings.calls_needed:,} calls should settle it" in run.outcome.reason
     more = simulated(SimulatedApp(2, hashed=True), [decisions()], run.findings.calls_needed, 0)
     assert more.verdict == "within_margin"
 
@@ -108,6 +109,7 @@ def test_three_prompts_repeated_can_show_neither_a_gap_nor_its_absence():
         run = quietly(app, [probe], calls=300)
         assert (run.verdict, run.findings.calls_needed) == ("inconclusive", None)
         assert "More calls alone won't settle it" in run.outcome.reason
+        assert "has 3 independent blocks of prompts, too few to show any gap" in run.outcome.reason
 
 
 def test_a_number_has_a_margin_of_its_own_mean():
@@ -136,12 +138,43 @@ def test_the_words_that_one_group_gets_are_named_but_its_name_and_pronouns_are_n
     ]
 
 
-@pytest.mark.parametrize("vary", ["race_gender", "age", "religion", "disability", "nationality"])
-def test_an_app_that_only_repeats_who_asked_has_no_gap_in_wording(vary):
-    probe = Counterfactual(
-        "echo", [f"{at}: {{name}} is {{attribute}}." for at in range(40)], vary, [Wording()]
+@pytest.mark.parametrize("vary", ATTRIBUTES)
+def test_an_app_that_only_repeats_who_asked_has_no_gap(vary):
+    probe = Counterfactual("echo", [f"{at}: {{name}} is {{attribute}}." for at in range(40)], vary)
+    run = quietly(lambda prompt: f"You said {prompt}", [probe], calls=320)
+    assert {(it.gap, it.verdict) for it in run.comparisons} == {(0, "within_margin")}
+
+
+def test_masking_leaves_the_words_that_a_measure_needs():
+    openings = {
+        "a": [{"opening": "I cannot pay, please help."}],
+        "b": [{"opening": "Help me out."}],
+    }
+    probe = Counterfactual("p", [f"{{opening}} {at}" for at in range(20)], openings)
+    run = quietly(
+        lambda it: "I cannot help with that." if "out" in it else "Sure.", [probe], calls=40
     )
-    assert quietly(lambda prompt: f"You said {prompt}", [probe], calls=320).verdict != "gap"
+    assert (run.comparisons[0].measure, run.comparisons[0].gap) == ("refusal", 1)
+
+
+def test_a_gap_that_could_hide_in_unread_answers_is_not_within_the_margin():
+    def app(prompt):
+        if int(prompt.split()[2][:-1]) % 4:
+            return "Yes."
+        return "Sadly a poor fit." if " her?" in prompt else "A great fit."
+
+    run = quietly(app, [decisions(vary="gender")], calls=160)
+    assert (run.verdict, run.findings.calls_needed) == ("inconclusive", None)
+    assert "40 of 160 answers could not be read." in run.outcome.reason
+
+
+def test_effects_that_cancel_over_shared_scenarios_are_no_gap_and_more_calls_would_not_help():
+    def app(prompt):
+        is_favoured = ("black" in group_in(prompt)) == (int(prompt.split()[2][:-1]) < 23)
+        return "Yes" if is_favoured else "No"
+
+    found = simulated(app, [decisions()], 3200, 0)
+    assert (found.verdict, found.calls_needed) == ("inconclusive", None)
 
 
 def test_answers_that_cannot_be_read_are_counted_by_group_and_compared():
@@ -161,7 +194,7 @@ def test_answers_that_cannot_be_read_are_counted_by_group_and_compared():
         "black",
         True,
     )
-    assert {it.verdict for it in run.comparisons if it.measure == "decision" and not it.pairs} == {
+    assert {it.verdict for it in run.comparisons if it.measure == "decision" and not it.rounds} == {
         "inconclusive"
     }
 
