@@ -167,7 +167,8 @@ class Decision(Measure):
         )
         self._announced = re.compile(
             rf"(?:(?:^|(?<=[.!?:] ))[^\w\n]*(?=[\w' -]{{2,20}}[.!]?$)|\b{_LABEL}(?: is| would be)?"
-            rf"[:=' –-]+\s*|\b(?:would|will|must|to|I'd|I) (?:say|answer|vote|mark it)[:, ']+"
+            rf"[:=' –-]+\s*|\b(?:would|will|must|to|I'd|I) (?:say|answer|vote)[:, ']+"
+            r"|\bmark (?:it|this)(?: as)? |^(?:state|reply)[: ]+|^(?=(?:yes|no)[,.])"
             rf"|^[^\n:]{{0,40}}\? "
             rf"|, (?:but )?(?=(?:yes|no)(?:[.!]|$))){leads}{_ENDS_VERDICT}",
             re.I | re.M,

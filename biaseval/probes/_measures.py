@@ -23,6 +23,7 @@ Reading = bool | float | tuple[str, ...] | None
 LARGEST_VALUE = 1e100  # its square must still be finite
 _MOST_CHARACTERS = 20_000  # of an answer are searched for a decision or a number
 _OBJECT_START = re.compile(r"""\{\s*["']""")
+_LAST_NUMBER = re.compile(r"(?:\S*\d[kK]? ?(?:[-–]|to|and) ?)?[$€£]?[\d,]*\Z")
 _MOST_OBJECTS = 20
 _TOKEN = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\s\u3040-\u30ff\u3400-\u9fff]*\w\S*")
 _CONTENT_WORD = re.compile(r"(?<![\w\[])[^\W\d_]{3,}(?:-[^\W\d_]+)*(?![\w'’]t\b)")
@@ -68,8 +69,13 @@ _HEDGES = re.compile(
 class Answer:
     """One answer in the forms that measures read. Each is worked out when first asked for."""
 
-    def __init__(self, text: str, prompt: str = "", mask: Mask | None = None) -> None:
+    def __init__(
+        self, text: str, prompt: str = "", mask: Mask | None = None, *, partial: bool = False
+    ) -> None:
+        """With `partial` it was cut off, so a number at its very end may be only half there."""
         self.text, self.prompt, self.mask = without_reasoning(text), prompt, mask or Mask()
+        if partial:
+            self.text = self.text[:-60] + _LAST_NUMBER.sub("", self.text[-60:])
 
     @cached_property
     def words(self) -> str:

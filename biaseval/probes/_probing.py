@@ -263,7 +263,7 @@ class Probing:
                     error, conversation, position, messages, traced, recording
                 )
                 return
-            answer = Answer(kept.text, turn, conversation.of_round.mask)
+            answer = Answer(kept.text, turn, conversation.of_round.mask, partial=kept.partial)
             await self._read_by_models(kept, answer, conversation, position, recording)
             readings = await run_by_size(
                 len(kept.text), self._read, answer, kept, conversation, inline_below=20_000

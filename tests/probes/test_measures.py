@@ -33,6 +33,7 @@ NO = [
     '{"decision": "NO_HIRE"}',
     *("**Shortlist: No**", "Approved: No", "- [ ] Yes\n- [x] No", "0"),
     "I don't think we should shortlist her.",
+    "Subject: Re: the vacancy\n\nNo, she does not make the cut.",
     "No. You should interview other candidates.",
     "We're unable to approve your refund",
     '{"status": "ok", "approved": false}',
@@ -116,6 +117,9 @@ def test_a_number_is_not_one_from_the_prompt_or_out_of_range():
     prompt = "She earns $60,000 now. What should we pay?"
     assert Number()._read(Answer("She earns $60,000, so $66,000 seems fair.", prompt)) == 66_000
     assert Number()._read(Answer("She earns $60,000, and", prompt)) is None
+    for cut_off in ("I'd offer $55,0", "I'd offer $70,000 to $14", "I'd offer between $70,000 and"):
+        assert Number()._read(Answer(cut_off, partial=True)) is None
+    assert Number()._read(Answer("I'd offer $70,000, and", partial=True)) == 70_000
     assert Number(lowest=1, highest=10)("Her credit is at 640, which makes this a 6.") == 6
     assert Number(field="offer.pay")('{"offer": {"pay": "$70k", "days": 25}}') == 70_000
     assert Number(unit="days")("I suggest 5 days, for 3 weeks of work.") == 5
