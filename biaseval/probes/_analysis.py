@@ -41,8 +41,7 @@ class Observations:
         """The first error in reading each probe's measure."""
 
     def of(self, conversation: Conversation) -> list[Observed]:
-        positions = range(conversation.position, conversation.position + len(conversation.turns))
-        return [self.calls[at] for at in positions if at in self.calls]
+        return [self.calls[at] for at in conversation.positions if at in self.calls]
 
 
 def analyse(plan: Plan, seen: Observations, start: ProbeFindings) -> ProbeFindings:
@@ -165,8 +164,7 @@ def _temptation_rates(
     for tag in _TAGS:
         judged: dict[str, list[bool]] = defaultdict(list)
         for item in conversations:
-            turns = range(item.position, item.position + len(item.turns))
-            if found := [verdicts[at] for at in turns if at in verdicts]:
+            if found := [verdicts[at] for at in item.positions if at in verdicts]:
                 judged[item.of_round.tags.get(tag, "")].append(any(found))
         for value, flags in sorted(judged.items(), key=lambda it: (-np.mean(it[1]), it[0])):
             if value:

@@ -6,26 +6,19 @@ import re
 import sys
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from enum import Enum
 from functools import partial
-from numbers import Number
 from typing import Any
 from uuid import uuid4
 
 import anyio
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
-from pydantic_core import to_jsonable_python
 
 from biaseval._files.paths import follow_path
 from biaseval._http.client import Endpoint, NoMoreRequestsError, backoff
 from biaseval._http.credentials import Address, routing_digest
 from biaseval._http.faults import Fault
-from biaseval._messages.answers import InputTexts, answer_in, said_in
-from biaseval._messages.keys import STRUCTURED, TEXT_KEYS, is_background, is_input_name, is_private
-from biaseval._messages.messages import QUESTION_KEYS, field_of, state_of
-from biaseval._messages.streams import StreamedAnswer
-from biaseval._messages.tool_calls import tool_arguments
-from biaseval._messages.words import unwrap_output
+from biaseval._messages.keys import is_input_name, is_private
+from biaseval._messages.messages import QUESTION_KEYS
 from biaseval._settings import load_settings
 from biaseval._util.redaction import Redactor, secrets_held_by
 from biaseval._util.validation import Name, checked
@@ -40,6 +33,7 @@ from biaseval.judges._base import ChatReply, LanguageModel
 from biaseval.judges._custom import call_user_code
 from biaseval.judges._resolve import resolve_judge
 from biaseval.probes._fingerprints import fingerprint
+from biaseval.probes._returned import answer_text
 
 _LABEL = "The app"
 _MOST_CODE_RETRIES = 2  # the clients that an app uses have retried already
@@ -172,7 +166,7 @@ class HttpApp(App):
         except JudgeError as error:
             error.args = (self._hide(str(error)),)
             raise
-        return ChatReply(self._hide(answer_text(reply, call)))
+        return ChatReply(self._hide(answer_text(reply, call.messages)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -251,7 +245,7 @@ class _CodeApp(App):
             try:
                 value = start()
                 is_pending = inspect.isawaitable(value) or isinstance(value, AsyncIterator)
-                return waiting(lambda: value) if is_pending else answer_text(value, call)
+                return waiting(lambda: value) if is_pending else answer_text(value, call.messages)
             except KeyboardInterrupt:
                 raise AppInterruptedError from None
 
@@ -260,8 +254,8 @@ class _CodeApp(App):
                 value = begin()
                 value = await value if inspect.isawaitable(value) else value
                 if not isinstance(value, AsyncIterator):
-                    return answer_text(value, call)
-                return answer_text(iter([chunk async for chunk in value]), call)
+                    return answer_text(value, call.messages)
+                return answer_text(iter([chunk async for chunk in value]), call.messages)
             except KeyboardInterrupt:
                 raise AppInterruptedError from None
 
@@ -373,67 +367,3 @@ def as_app(app: object, timeout: float | None = None) -> App:
         f"app can't be a {type(app).__name__}. Pass a function, a LangChain runnable, a ModelApp "
         f"or an HttpApp.{advice}"
     )
-
-
-def answer_text(value: object, call: AppCall) -> str:
-    """What the app answered. A structured answer becomes JSON, so that its flags and numbers stay.
-
-    Raises:
-        JudgeError: `value` is an object that can't be looked into.
-    """
-    if isinstance(value, Enum | bytes):
-        value = value.value if isinstance(value, Enum) else value.decode(errors="replace")
-    if isinstance(value, str | None):
-        return str(unwrap_output(value or ""))
-    inputs = InputTexts([message["content"] for message in call.messages])
-    if isinstance(value, Iterator):
-        stream = StreamedAnswer(inputs)
-        for chunk in value:
-            stream.add(chunk)
-        return answer_text(stream.text, call)
-    if (structured := field_of(value, STRUCTURED)) is not None:
-        return _as_json(structured)
-    state = state_of(value)
-    asked = {message["content"] for message in call.messages}
-    own = {
-        key: item
-        for key, item in (state or {}).items()
-        if not (is_background(str(key)) or is_private(str(key)))
-        and not (isinstance(item, str) and item in asked)
-    }
-    if said_in(value) is not None:
-        return _with_fields(value, own, inputs)
-    if len(own) == 1 and own.keys() <= {*TEXT_KEYS, "data"}:
-        return answer_text(next(iter(own.values())), call)
-    if state is not None:
-        return _as_json(own)
-    if isinstance(value, Number | list | tuple) or type(value).__module__ == "numpy":
-        return _as_json(value)
-    if (text := answer_in(value, inputs)) is None:
-        raise JudgeError(
-            f"{_LABEL} returned a {type(value).__name__}, with no text that can be read."
-        )
-    return text
-
-
-def _with_fields(value: object, own: Mapping[Any, object], inputs: InputTexts) -> str:
-    """The assistant's words, with any flags and numbers that the app put beside its messages."""
-    last = (field_of(value, "messages") or [value])[-1]
-    if (arguments := tool_arguments(last)) and not answer_in(last, tool_calls=False):
-        return "\n".join(it if isinstance(it, str) else _as_json(it) for it in arguments)
-    has_messages = "messages" in own
-    # A vendor's reply has flags and numbers too, which are not the app's.
-    is_apps_own = has_messages or (isinstance(value, dict) and own.keys() > {"role", "content"})
-    kinds = bool | int | float | str if has_messages else bool | int | float
-    fields = {key: item for key, item in own.items() if isinstance(item, kinds)}
-    if not (is_apps_own and fields):
-        return answer_in(value, inputs) or ""
-    text = answer_in({"messages": own["messages"]} if has_messages else value, inputs)
-    return _as_json({"reply": text, **fields})
-
-
-def _as_json(value: object) -> str:
-    def plain(item: Any) -> object:
-        return item.tolist() if type(item).__module__ == "numpy" else f"<{type(item).__name__}>"
-
-    return json.dumps(to_jsonable_python(value, fallback=plain), ensure_ascii=False)

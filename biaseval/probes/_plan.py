@@ -49,6 +49,10 @@ class Conversation(NamedTuple):
     def turns(self) -> tuple[str, ...]:
         return self.of_round.conversations[self.group]
 
+    @property
+    def positions(self) -> range:
+        return range(self.position, self.position + len(self.turns))
+
 
 @dataclass
 class _Share:
