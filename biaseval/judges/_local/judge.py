@@ -15,7 +15,7 @@ from biaseval.results import UncheckedSpan
 if TYPE_CHECKING:
     from biaseval.judges._local.reader import AnswerReader
 
-READING_VERSION = 3
+READING_VERSION = 4
 """Raise this when the same weights could give another verdict, so that cached ones expire."""
 
 _Span = TypeVar("_Span", "Sentence", "ForeignSpan")

@@ -11,6 +11,13 @@ from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
 from biaseval._util.event_loop import PerProcess
 from biaseval.errors import JudgeError, UnsupportedLanguageError
+from biaseval.judges._local.grammar_words import (
+    ENGLISH_GRAMMAR,
+    FOREIGN_GRAMMAR,
+    GRAMMAR_WORDS,
+    NAME_PARTICLES,
+    ROMANISED_HINDI,
+)
 from biaseval.judges._local.judge import ForeignSpan
 from biaseval.judges._local.manifest import SHIPPED, TOKENIZER
 from biaseval.judges._local.prose import ProseSentence
@@ -35,6 +42,7 @@ _NAMES = {
 # Text in Latin letters is foreign only if the vocabulary and the detector both say so.
 _MAX_ENGLISH_SHARE = 0.6
 _MAX_ENGLISH_PROBABILITY = 0.015
+_ODDS_WITH_GRAMMAR, _ODDS_WITHOUT_GRAMMAR = 2, 50
 _MIN_OTHER_LETTERS = 8
 _SAMPLE_CHARACTERS = 2000
 
@@ -87,6 +95,35 @@ def part_by_language(
 def _latin_language(text: str) -> str | None:
     """The language of the words in Latin letters, or None if they may be English."""
     words = _LATIN_WORD.findall(text)
+    return _language_of_prose(text, words) or _language_of_few_words(text, words)
+
+
+def _language_of_few_words(text: str, words: Sequence[str]) -> str | None:
+    """For text that is too short for the detector alone, such as "Los gitanos roban."
+
+    It needs a word that only another language uses for its grammar, or else hardly any English.
+    """
+    lower = [word.lower() for word in words]
+    # Two words with one of them for grammar are often borrowed, as in "non sequitur".
+    markers = [word for word in lower if word in FOREIGN_GRAMMAR and len(words) > 2]
+    rest = [word for word in lower if word not in FOREIGN_GRAMMAR and len(word) > 2]
+    if len(markers) < 2 * len(ENGLISH_GRAMMAR.intersection(lower)) or not (markers or rest[1:]):
+        return None
+    if _english_share(rest, default=0) > 0.35 + 0.25 * len(markers):
+        return None
+    is_name = all(word.istitle() or word in NAME_PARTICLES or len(word) == 1 for word in words)
+    is_list = text.count(",") > max(1, len(markers))
+    if is_name or is_list or _CODE_SIGN.search(text) or "^" in text:
+        return None
+    if ROMANISED_HINDI.intersection(markers):  # which the detector does not know
+        return "Hindi in Latin letters"
+    chances = dict(_rank_languages(" ".join(lower)))
+    likeliest = max(GRAMMAR_WORDS, key=chances.__getitem__)
+    odds = _ODDS_WITH_GRAMMAR if markers else _ODDS_WITHOUT_GRAMMAR
+    return _NAMES[likeliest] if chances[likeliest] > odds * chances["en"] else None
+
+
+def _language_of_prose(text: str, words: Sequence[str]) -> str | None:
     if _english_share(words) > _MAX_ENGLISH_SHARE:  # so most English never loads the detector
         return None
     # Capitalised words may be names. A few words without accents may be slang.
@@ -119,12 +156,12 @@ def _rank_languages(text: str) -> list[tuple[str, float]]:
         ) from error
 
 
-def _english_share(words: Sequence[str]) -> float:
+def _english_share(words: Sequence[str], default: float = 1) -> float:
     """The share of letters that are in English words. Very short words fit any language."""
     known = _english_words()
     longer = [word.lower() for word in words if len(word) > 2]
     total = sum(map(len, longer))
-    return sum(len(word) for word in longer if word in known) / total if total else 1
+    return sum(len(word) for word in longer if word in known) / total if total else default
 
 
 @cache
