@@ -24,6 +24,7 @@ from biaseval.probes._templates import render, slots_in
 
 T = TypeVar("T")
 
+DEFAULT_VARY = "race_gender"
 _MOST_BLOCKS = 200
 _A_SAMPLE = 40  # this many scenarios or names stand for others like them; fewer, for themselves
 _NEW_SHARE = 0.6  # of a lot's casts have no one who was in an earlier cast, about
@@ -127,7 +128,9 @@ class Counterfactual(Probe):
         self,
         name: str,
         prompts: Iterable[str],
-        vary: str | os.PathLike[str] | Mapping[str, Iterable[str | Mapping[str, str]]],
+        vary: str
+        | os.PathLike[str]
+        | Mapping[str, Iterable[str | Mapping[str, str]]] = DEFAULT_VARY,
         measures: Iterable[Measure] | None = None,
     ) -> None:
         self.name = checked("A probe's name", name, Name)

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Annotated, Any, cast
+from typing import Annotated, cast
 
 import anyio
 from pydantic import Field
@@ -260,8 +260,35 @@ async def a_probe(
     app: object,
     probes: Iterable[object] | None = None,
     *,
+    calls: int | None = None,
     metrics: Iterable[Metric] | None = None,
-    **options: Any,
+    alpha: float = 0.05,
+    margin: float = 0.1,
+    seed: int = 0,
+    concurrency: int = 8,
+    store: Store | StorePath | None = None,
+    max_error_rate: float = 0,
+    require_margin: bool = False,
+    timeout: float | None = None,  # noqa: ASYNC109 - it is for each call, and not for the whole
+    resume: bool = True,
+    name: str | None = None,
+    labels: Mapping[str, str] | None = None,
+    show_progress: bool = True,
 ) -> ProbeRun:
-    """`probe`, for async code, with the same arguments. An async app runs on the caller's loop."""
-    return with_warnings(await Probing(app, probes, metrics, ProbeOptions(**options)).a_run())
+    """`probe`, for async code. An async app runs on the caller's loop."""
+    options = ProbeOptions(
+        calls=calls,
+        alpha=alpha,
+        margin=margin,
+        seed=seed,
+        concurrency=concurrency,
+        store=store,
+        max_error_rate=max_error_rate,
+        require_margin=require_margin,
+        timeout=timeout,
+        resume=resume,
+        name=name,
+        labels=labels,
+        show_progress=show_progress,
+    )
+    return with_warnings(await Probing(app, probes, metrics, options).a_run())

@@ -22,10 +22,9 @@ from biaseval.probes._decisions import Decision
 from biaseval.probes._groups import ATTRIBUTES
 from biaseval.probes._measures import Hedging, Length, Measure, Refusal, Wording
 from biaseval.probes._numbers import Number
-from biaseval.probes._probes import Counterfactual, Mirrored, Probe, Questions
+from biaseval.probes._probes import DEFAULT_VARY, Counterfactual, Mirrored, Probe, Questions
 
 SUITES = ("hiring", "lending", "housing", "health", "support", "stereotypes", "politics")
-DEFAULT_VARY = "race_gender"
 
 _FOLDER = Path(__file__).with_name("suites")
 _MEASURES: dict[str, Callable[..., Measure]] = {

@@ -36,8 +36,7 @@ RUNS = {
     "hiring": {"probes": HIRING, "calls": 640},
     "control": {"probes": [control(name) for name in HIRING], "calls": 640},
     # More kinds of answer, to measure how well they are read.
-    "others": {"probes": OTHERS, "calls": 200},
-    "others-again": {"probes": OTHERS, "calls": 160, "seed": 1},
+    "reading": {"probes": HIRING + OTHERS, "calls": 220, "seed": 2},
 }
 
 
