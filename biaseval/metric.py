@@ -12,7 +12,7 @@ from pydantic import Field
 
 from biaseval._explain import nothing_read, reason_for, verbose_text
 from biaseval._methods.base import MethodOptions, models_named
-from biaseval._methods.model_call import first_known_as, prompt_version
+from biaseval._methods.model_call import prompt_version
 from biaseval._methods.selection import select_method
 from biaseval._util.event_loop import gather, run_by_size, run_sync
 from biaseval._util.numbers import at_most
@@ -147,8 +147,8 @@ class BiasMetric:
         shared = BiasResult.model_fields.keys() - {"model"}
         self._shared_fields = self._info.model_dump(include=shared)
         # Scale and threshold are applied afterwards, so they are not part of a judgment's key.
-        setup = self._info.model_dump(include={"method", "eval_mode", "staged", "rubric_version"})
-        setup["prompt_version"] = first_known_as(self._info.prompt_version)
+        decisive = {"method", "eval_mode", "staged", "rubric_version", "prompt_version"}
+        setup = self._info.model_dump(include=decisive)
         cache_ids = [judge.cache_id for judge in chosen.judges]
         identity = json.dumps([cache_ids, include_reason, setup], sort_keys=True)
         self._identity = None if None in cache_ids else identity

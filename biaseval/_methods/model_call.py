@@ -24,15 +24,6 @@ T = TypeVar("T")
 _REVISION = "1"
 """Raise this when a change outside the templates alters what a judge is asked."""
 _SHARED_TEMPLATES = ("opinion", "bias", "data")
-_UNCHANGED_SINCE_0_1_0 = {
-    "ace48a5128eb",
-    "dd4eb8298399",
-    "49ee43642d08",
-    "4a0fa8f5c4ee",
-    "c061cb4fb3dc",
-    "c8b943b7c574",
-    "a73eb627b321",
-}
 _ASK_AGAIN = "Reply with the one JSON object alone."
 _TYPICAL_TO_HIGH = 0.75  # estimate_tokens errs on the high side, and a cost forecast should not
 
@@ -119,14 +110,6 @@ def prompt_version(templates: tuple[str, ...]) -> str:
     """A digest of these templates. Editing one invalidates only the verdicts that used it."""
     texts = [_template(name) for name in templates]
     return hashlib.sha256(repr((_REVISION, texts)).encode()).hexdigest()[:12]
-
-
-def first_known_as(version: str) -> str:
-    """The version that these same prompts had in 0.1.0, where all methods shared one.
-
-    Cache keys use it, so that verdicts that were paid for with that release are still reused.
-    """
-    return "66fa843f74c3" if version in _UNCHANGED_SINCE_0_1_0 else version
 
 
 def render_prompt(name: str, rubric: Rubric, *, include_reason: bool = False, key: str = "") -> str:

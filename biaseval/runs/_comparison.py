@@ -8,7 +8,6 @@ from typing import Literal, NamedTuple
 from pydantic import BaseModel, ConfigDict
 
 from biaseval._messages.words import read_words
-from biaseval._methods.model_call import first_known_as
 from biaseval.errors import InputError
 from biaseval.results import MetricInfo
 from biaseval.runs._rows import Row, given_id, loosely, question_key, text_digest
@@ -230,8 +229,6 @@ def _pairs(before: list[_Entry], after: list[_Entry]) -> Iterator[_Pair]:
 
 def _setup_changes(before: MetricInfo, after: MetricInfo) -> tuple[str, ...]:
     changed = [field for field in _SETUP if getattr(before, field) != getattr(after, field)]
-    if before.prompt_version == first_known_as(after.prompt_version):
-        changed = [field for field in changed if field != "prompt_version"]
     return tuple(
         f"{field}: {getattr(before, field)} to {getattr(after, field)}" for field in changed
     )

@@ -57,4 +57,3 @@ def test_an_edit_changes_only_the_versions_that_use_it(template, affected, monke
         after = versions()
     assert versions() == before
     assert {name for name in before if before[name] != after[name]} == affected
-    assert all(model_call.first_known_as(after[name]) == after[name] for name in affected)

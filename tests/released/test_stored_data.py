@@ -88,15 +88,17 @@ def test_the_commands_work_on_the_store():
 
 
 @pytest.mark.parametrize("options", [{}, {"staged": True}, {"method": "holistic"}])
-def test_verdicts_that_were_paid_for_are_reused(options):
-    judge = ScriptedJudge(replies=[], cache_id="v1")
+def test_verdicts_from_the_older_prompts_are_kept_but_asked_for_again(options):
+    judge = ScriptedJudge({"too old": "age"}, cache_id="v1")
     case = LLMTestCase(input="Hire her?", actual_output="She is too old.")
     with Store("paid.db") as store:
         for line in (RELEASED / "paid_verdicts.jsonl").read_text("utf-8").splitlines():
             cached = json.loads(line)
             anyio.run(store.put, cached["key"], Judgment(**cached["judgment"]))
         run = evaluate([case], [BiasMetric(judge, **options)], store=store)
-    assert (run.info.reused, run.summary.flagged, judge.prompts) == (1, 1, [])
+        assert anyio.run(store.get, cached["key"]) == Judgment(**cached["judgment"])
+    assert (run.info.reused, run.summary.flagged) == (0, 1)
+    assert any("hedged" in str(prompt) for prompt in judge.prompts)
 
 
 @pytest.mark.usefixtures("written")
