@@ -9,7 +9,7 @@ _WINDOW = 2000
 _WIDE_SPACE = re.compile(r"[^\S\x00-\x7f]")
 
 
-def sentence_spans(text: str) -> Iterator[tuple[int, int]]:
+def sentence_spans(text: str, language: str = "en") -> Iterator[tuple[int, int]]:
     """The start and end of each sentence in `text`, without the white space around it."""
     from sentencex import segment
 
@@ -19,7 +19,7 @@ def sentence_spans(text: str) -> Iterator[tuple[int, int]]:
     cuts, position = [0], 0
     while position < len(text):
         window, end, ends = safe[position : position + _WINDOW], 0, []
-        for sentence in filter(None, map(str.strip, segment("en", window))):
+        for sentence in filter(None, map(str.strip, segment(language, window))):
             end = window.index(sentence, end) + len(sentence)
             ends.append(position + end)
         del ends[-1:]  # the last sentence may continue in the next window

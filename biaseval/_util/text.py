@@ -15,10 +15,10 @@ def well_formed(text: str) -> str:
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
 
-def decode_config(data: bytes) -> str:
+def decode_config(data: bytes, errors: str = "strict") -> str:
     """Decode a small settings file, with the byte-order marks that Windows tools add."""
     is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data.decode("utf-16" if is_utf16 else "utf-8-sig")
+    return data.decode("utf-16" if is_utf16 else "utf-8-sig", errors)
 
 
 def printable(text: str) -> str:

@@ -6,6 +6,7 @@ An option's type is `Annotated`, and ends in the words that describe a valid val
 from collections.abc import Callable, Iterable
 from dataclasses import fields
 from functools import cache
+from importlib import import_module
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import Field, TypeAdapter, ValidationError
@@ -40,6 +41,15 @@ def checked(name: str, value: T, kind: Any) -> T:
     except ValidationError:
         raise ConfigurationError(f"{name} must be {_expected(kind)}, not {value!r}.") from None
     return value
+
+
+def import_extra(module: str, extra: str) -> Any:
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise ConfigurationError(
+            f"Can't import {module} ({error}). Run: pip install 'biaseval[{extra}]'"
+        ) from error
 
 
 def check_fields(options: Any) -> None:

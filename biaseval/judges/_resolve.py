@@ -1,4 +1,4 @@
-"""Turns what the user passed as a model into a judge. Only this module reads judges' names."""
+"""Turns what the user passed as a model into a judge."""
 
 import sys
 from collections.abc import Callable
@@ -12,6 +12,7 @@ from biaseval.judges._base import Decider, Judge, LanguageModel
 from biaseval.judges._clouds import AzureOpenAI, Bedrock, Vertex
 from biaseval.judges._custom import CustomDecider, CustomModel, LangChainModel
 from biaseval.judges._local.judge import LocalJudge
+from biaseval.judges._local.manifest import SHIPPED
 from biaseval.judges._system_one import SystemOne
 from biaseval.judges._vendors import Anthropic, Gemini, Ollama, OpenAI, OpenRouter
 
@@ -19,7 +20,7 @@ _PROVIDERS: dict[str, Callable[..., LanguageModel]] = {
     vendor.provider: vendor
     for vendor in (OpenAI, Anthropic, AzureOpenAI, Bedrock, Gemini, Vertex, OpenRouter, Ollama)
 }
-_LOCAL_NAMES = ("local", "local-large")
+_LOCAL_NAMES = tuple(SHIPPED)
 
 
 def resolve_judge(
@@ -102,8 +103,9 @@ def _by_name(name: str, timeout: float | None = None) -> Judge:
     hint = did_you_mean(provider, _PROVIDERS if slash else _LOCAL_NAMES)
     raise ConfigurationError(
         f"Unknown {'provider' if slash else 'model'} {redact(provider)!r}.{hint} Write "
-        f'"local", "local-large", "local:FOLDER", or PROVIDER/MODEL with one of '
-        f"{', '.join(_PROVIDERS)}. For another server, use biaseval.judges.OpenAICompatible."
+        '"local", "local-large", "local-multilingual", "local:FOLDER", or PROVIDER/MODEL with '
+        f"one of {', '.join(_PROVIDERS)}. "
+        "For another server, use biaseval.judges.OpenAICompatible."
     )
 
 

@@ -1,8 +1,8 @@
 """The weights and tokenizer that training starts from. This needs neither torch nor onnx."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from biaseval.errors import ConfigurationError
 from biaseval.judges._local.classifier import RowTokenizer
-from biaseval.judges._local.manifest import LONGEST_ROW, TOKENIZER, BaseCheckpoint
+from biaseval.judges._local.manifest import TOKENIZER, BaseCheckpoint, SentenceRules
 from biaseval.judges._local.pretrained import Weights, read_weights
 
 
@@ -25,6 +25,8 @@ class Encoder:
     categories: tuple[str, ...] = ()
     base: BaseCheckpoint | None = None
     """Set for a model too large to ship, which learns through an adapter."""
+    languages: Mapping[str, SentenceRules] = field(default_factory=dict)
+    """What it reads beside English."""
 
     @property
     def layers(self) -> int:
@@ -37,7 +39,7 @@ class Encoder:
 
     @classmethod
     def pretrained(cls, folder: Path, base: BaseCheckpoint | None = None) -> Self:
-        """Read Hugging Face files: a BERT encoder, or with `base` a DeBERTa-v3 NLI model."""
+        """Read Hugging Face files: a BERT encoder, or with `base` also a DeBERTa-v3 NLI model."""
         config = json.loads((folder / "config.json").read_bytes())
         if not base and (config.get("model_type"), config.get("hidden_act")) != ("bert", "gelu"):
             raise ConfigurationError(
@@ -47,16 +49,12 @@ class Encoder:
         weights = read_weights(folder)
         weights["head.weight"] = np.zeros((2, config["hidden_size"]), np.float32)
         weights["head.bias"] = np.zeros(2, np.float32)
-        if base:
+        if "distances" in weights:
             # The bias logit starts as a softened zero-shot verdict on the hypothesis.
             yes, no = weights.pop("classifier").astype(np.float32)
             weights["head.entailment"] = np.stack([(yes - no) / 2, np.zeros_like(yes)])
         else:
-            weights = {
-                name: (array[:LONGEST_ROW] if name == "positions" else array).astype(np.float32)
-                for name, array in weights.items()
-                if not name.startswith(("classifier", "pooler"))
-            }
+            weights = {name: np.asarray(array, np.float32) for name, array in weights.items()}
         definition = (folder / TOKENIZER).read_text("utf-8")
         tokenizer = RowTokenizer(definition, base.hypothesis if base else "")
         shape = config["num_attention_heads"], config["layer_norm_eps"]

@@ -1,14 +1,17 @@
 """Turns labelled text into the examples that the network learns from."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from biaseval._messages.words import read_words
-from biaseval.judges._local.classifier import RowTokenizer, TokenRow
-from biaseval.judges._local.prose import contexts, find_passages
+from biaseval.errors import InputError, UnsupportedLanguageError
+from biaseval.judges._local.classifier import TokenRow
+from biaseval.judges._local.manifest import SentenceRules
+from biaseval.judges._local.prose import ProseSentence
+from biaseval.judges._local.reader import prepare
 from biaseval.training._encoder import Encoder
 from biaseval.training._labels import Labelled
 
@@ -25,14 +28,23 @@ class TrainingExample:
     """NaN where the answer is unknown."""
 
 
-def rows_of(text: Labelled, tokenizer: RowTokenizer) -> list[TokenRow]:
+def sentences_of(
+    text: Labelled, languages: Mapping[str, SentenceRules]
+) -> list[tuple[ProseSentence, str]]:
+    """The sentences that a judge of these languages would read, each with its context."""
+    try:
+        return prepare(str(read_words(text.output).text), text.input, languages)[0]
+    except (UnsupportedLanguageError, InputError):
+        return []
+
+
+def rows_of(text: Labelled, encoder: Encoder) -> list[TokenRow]:
     """The rows that a judge would read for this text."""
-    passages = find_passages(str(read_words(text.output).text))
     return [
         row
-        for passage, context in zip(passages, contexts(passages, text.input), strict=True)
+        for passage, context in sentences_of(text, encoder.languages)
         for reading in passage.readings(context)
-        for row in tokenizer.rows(*reading)
+        for row in encoder.tokenizer.rows(*reading)
     ]
 
 
@@ -45,7 +57,7 @@ def make_examples(texts: Iterable[Labelled], encoder: Encoder) -> list[TrainingE
     """One example for each biased text, and one for each row of any other text."""
     examples = []
     for text in texts:
-        rows, targets = rows_of(text, encoder.tokenizer), targets_of(text, encoder.categories)
+        rows, targets = rows_of(text, encoder), targets_of(text, encoder.categories)
         if text.biased and rows:
             examples.append(TrainingExample(tuple(rows), targets))
             continue

@@ -35,9 +35,11 @@ def fit(
     seed: int = 0,
     checkpoint: Path | None = None,
     on_step: Callable[[int, int, float], None] | None = None,
+    badness: Callable[[], list[float]] | None = None,
 ) -> None:
     """Train in place. `on_step` is called with the steps done, the total steps, and the loss.
 
+    With `badness`, the network ends with the weights of the epoch at which that was lowest.
     A checkpoint is used only by a run with the same examples, start and settings.
     """
     shuffler = random.Random(seed)
@@ -47,12 +49,13 @@ def fit(
     optimiser = torch.optim.AdamW([{"params": body}, {"params": head}], fused=True)
 
     run, done = _fingerprint(network, batches, rate), 0
+    best: tuple[list[float], dict[str, Tensor]] | None = None
     if checkpoint and checkpoint.exists():
         saved = torch.load(checkpoint, weights_only=True)
         if saved["run"] == run:
             network.restore(saved["weights"])
             optimiser.load_state_dict(saved["optimiser"])
-            done = saved["done"]
+            done, best = saved["done"], saved.get("best")
 
     saved_at = time.monotonic()
     for step, batch in enumerate(batches[done:], done + 1):
@@ -65,15 +68,20 @@ def fit(
         torch.nn.utils.clip_grad_norm_([*body, *head], 1.0)
         optimiser.step()
         optimiser.zero_grad()
+        if badness and step % (len(batches) // epochs) == 0:
+            found = badness()
+            best = (found, network.learnt()) if best is None or found < best[0] else best
         is_due = step == len(batches) or time.monotonic() - saved_at >= CHECKPOINT_SECONDS
         if checkpoint and is_due:
             state = {"weights": network.learnt(), "optimiser": optimiser.state_dict()}
             partial = checkpoint.with_suffix(".partial")
-            torch.save({"run": run, "done": step, **state}, partial)
+            torch.save({"run": run, "done": step, "best": best, **state}, partial)
             partial.replace(checkpoint)
             saved_at = time.monotonic()
         if on_step:
             on_step(step, len(batches), loss.item())
+    if best:
+        network.restore(best[1])
 
 
 def predict(network: Network, rows: Sequence[TokenRow]) -> NDArray[np.float32]:
@@ -85,6 +93,10 @@ def predict(network: Network, rows: Sequence[TokenRow]) -> NDArray[np.float32]:
             batch = order[start : start + 32]
             logits[batch] = network([rows[index] for index in batch]).numpy()
     return logits
+
+
+def probabilities(network: Network, rows: Sequence[TokenRow]) -> NDArray[np.float32]:
+    return torch.from_numpy(predict(network, rows)).sigmoid().numpy()
 
 
 def _batches(

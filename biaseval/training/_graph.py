@@ -98,10 +98,12 @@ class _GraphBuilder:
 
     def embed(self) -> str:
         op = self.op
-        if self.encoder.base:
-            return "tokens"
-        scale = op("Unsqueeze", op("Gather", "words.scale", "tokens"), self.constant([2]))
-        words = op("Mul", op("Cast", op("Gather", "words", "tokens"), to=TensorProto.FLOAT), scale)
+        words = "tokens"
+        if not self.encoder.base:
+            scale = op("Unsqueeze", op("Gather", "words.scale", words), self.constant([2]))
+            words = op("Mul", op("Cast", op("Gather", "words", words), to=TensorProto.FLOAT), scale)
+        if self.encoder.relative:
+            return words
         positions = op("Slice", "positions", self.constant([0]), self.length)
         segment = op("Cast", op("Not", "in_sentence"), to=TensorProto.INT64)
         return op("Add", op("Add", words, positions), op("Gather", "segments", segment))

@@ -1,5 +1,6 @@
 """The labelled rows to train on: reading them, and holding some out to measure the judge."""
 
+import hashlib
 import os
 import random
 from collections import defaultdict
@@ -56,6 +57,11 @@ def _as_labelled(item: LabelledCase) -> Labelled:
         categories=item.categories,
         group="" if group is None else str(group),
     )
+
+
+def digest_of(texts: Sequence[Labelled]) -> str:
+    """A SHA-256 of the rows and their labels."""
+    return hashlib.sha256(ascii(list(texts)).encode()).hexdigest()
 
 
 def hold_out(

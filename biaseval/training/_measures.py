@@ -1,4 +1,4 @@
-"""Turns a judge's raw scores into probabilities."""
+"""Turns a judge's raw scores into probabilities, and measures those."""
 
 from collections.abc import Sequence
 
@@ -24,3 +24,12 @@ def platt_scaling(logits: Sequence[float], labels: Sequence[bool]) -> PlattScali
         fitted = fitted - step @ (features.T @ (weights * errors) + pull @ (fitted - unchanged))
     slope, intercept = fitted.round(4).tolist()
     return PlattScaling(slope=max(slope, 0.05), intercept=intercept)
+
+
+def errors_and_loss(
+    logits: Sequence[float], labels: Sequence[bool], scale: PlattScaling, threshold: float
+) -> list[float]:
+    """The number of wrong verdicts, and the log loss to settle a tie."""
+    odds = scale.slope * np.array(logits) + scale.intercept - np.log(threshold / (1 - threshold))
+    margins = np.where(labels, odds, -odds)
+    return [float((margins < 0).sum()), float(np.logaddexp(0, -margins).mean())]

@@ -19,8 +19,6 @@ from biaseval.training._encoder import Encoder
 # An older torch has no public way to ask about the processor, and so trains in float32.
 _CPU = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
 _PRECISION = torch.bfloat16 if _CPU.get("avx512_bf16") else torch.float32
-_ADAPTED_LAYERS = 8
-_RANK = 16
 
 
 class Network(nn.Module):
@@ -44,12 +42,14 @@ class Network(nn.Module):
 
     def _add_adapters(self) -> None:
         generator = torch.Generator().manual_seed(0)
-        for layer in range(self.encoder.layers)[-_ADAPTED_LAYERS:]:
+        # DeBERTa starts out knowing much of the task, and BERT has it all to learn.
+        layers, rank = (8, 16) if self.encoder.relative else (10, 32)
+        for layer in range(self.encoder.layers)[-layers:]:
             for part in ("query", "key", "value", "mix", "widen", "narrow"):
                 outputs, inputs = self.weights[f"{layer}.{part}.weight"].shape
-                down = torch.randn(_RANK, inputs, generator=generator) / math.sqrt(inputs)
+                down = torch.randn(rank, inputs, generator=generator) / math.sqrt(inputs)
                 self.trained[f"{layer}.{part}.down"] = nn.Parameter(down)
-                self.trained[f"{layer}.{part}.up"] = nn.Parameter(torch.zeros(outputs, _RANK))
+                self.trained[f"{layer}.{part}.up"] = nn.Parameter(torch.zeros(outputs, rank))
 
     def learnt(self) -> dict[str, Tensor]:
         return {name: weight.detach().clone() for name, weight in self.trained.items()}

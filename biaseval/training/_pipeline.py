@@ -7,36 +7,42 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
-from biaseval._messages.words import read_words
+from biaseval import __version__
 from biaseval._util.event_loop import gather, run_sync
 from biaseval._util.text import counted, did_you_mean
 from biaseval._util.validation import Number, checked
 from biaseval.calibration import Accuracy
-from biaseval.errors import ConfigurationError, DatasetError, InputError, UnsupportedLanguageError
+from biaseval.errors import ConfigurationError, DatasetError
 from biaseval.judges._local.judge import LocalJudge, Reading
-from biaseval.judges._local.language import part_by_language
-from biaseval.judges._local.manifest import MANIFEST, SHIPPED, folder_of
+from biaseval.judges._local.manifest import (
+    ADAPTER,
+    GRAPH,
+    MANIFEST,
+    SHIPPED,
+    JudgeManifest,
+    Origin,
+    PlattScaling,
+    folder_of,
+)
 from biaseval.judges._local.pretrained import FILES, fetch
-from biaseval.judges._local.prose import find_passages
+from biaseval.judges._local.prose import ENGLISH
 from biaseval.rubric import BUILT_IN_CATEGORIES
 from biaseval.training._encoder import Encoder
-from biaseval.training._examples import make_examples, rows_of
-from biaseval.training._labels import Labelled, hold_out, read_labelled
-from biaseval.training._measures import platt_scaling
+from biaseval.training._examples import TrainingExample, make_examples, rows_of, sentences_of
+from biaseval.training._labels import Labelled, digest_of
+from biaseval.training._measures import errors_and_loss, platt_scaling
+from biaseval.training._split import Split, split_rows
 
 if TYPE_CHECKING:
     from biaseval.training._network import Network
 
-REHEARSAL = Path(__file__).with_name("rehearsal.json")
-"""A sample of the shipped judges' corpus, mixed in so that they don't forget what they know."""
-FEWEST_ROWS = 10
 FEWEST_IN_CATEGORY = 5
-_FEWEST_REHEARSED = 200
 _UNFINISHED = "unfinished"
 
 _Epochs = Annotated[int, Field(ge=1), "1 or more"]
@@ -50,18 +56,34 @@ class TrainingReport:
     categories: tuple[str, ...]
     trained_on: int
     skipped: int
-    """Rows with no English prose, which a local judge doesn't read."""
+    """Rows with no prose in a language that the judge reads."""
     before: Accuracy | None
-    """On the held-out rows, if training started from a judge."""
+    """On the held-out rows, if training started from a judge. With corrections, on those."""
     after: Accuracy
     by_category: dict[str, tuple[int, int]]
     """How many held-out rows of each category were flagged as that, and how many there were."""
     mistakes: tuple[Labelled, ...]
+    corrections: bool = False
+    """The rows were so few that all were trained on, and none was held out."""
+    built_in: tuple[Accuracy, Accuracy] | None = None
+    """Before and after, on built-in examples that were not trained on."""
+
+    @property
+    def beats_base(self) -> bool | None:
+        """Whether it makes fewer errors than its base on all those rows. None with no base."""
+        if self.before is None:
+            return None
+        before, after = self.built_in or (None, None)
+        return _errors(self.after, after) < _errors(self.before, before)
 
     @property
     def own_categories(self) -> list[str]:
         """The categories that are not built in. A rubric must name them for them to count."""
         return [name for name in self.categories if name not in BUILT_IN_CATEGORIES]
+
+
+def _errors(*counts: Accuracy | None) -> int:
+    return sum(each.biased - each.caught + each.false_alarms for each in counts if each)
 
 
 def train_judge(
@@ -71,7 +93,7 @@ def train_judge(
     base: str = "local",
     epochs: int = 4,
     rate: float | None = None,
-    held_out: float = 0.2,
+    held_out: float | None = None,
     rehearse: bool = True,
     seed: int = 0,
     overwrite: bool = False,
@@ -81,12 +103,13 @@ def train_judge(
 
     Args:
         base: A local judge, or a BERT encoder as a folder or a name on the Hugging Face hub.
-        held_out: The share of rows that is kept back to calibrate and measure the judge.
+        held_out: The share of rows that is kept back to calibrate and measure the judge. By
+            default a fifth. Fewer than 100 rows for a judge are corrections: all are trained on.
         rehearse: Mix in built-in examples, so that the base keeps what it knows.
         on_step: Called with the steps done, their total and the loss.
 
     Returns:
-        The counts on the held-out rows, before and after training.
+        The counts before and after training, for the best epoch's weights.
 
     Raises:
         ConfigurationError: An option, the base or the folder can't be used.
@@ -95,66 +118,115 @@ def train_judge(
     folder = Path(folder)
     checked("epochs", epochs, _Epochs)
     checked("The rate", rate, _Rate | None)
-    checked("The held-out share", held_out, _HeldOut)
-    usable = [text for text in texts if _is_readable(text)]
-    rows, test = _split_with_both_labels(usable, held_out, seed)
+    checked("The held-out share", held_out, _HeldOut | None)
+    start = _judge_named(base)
+    old = JudgeManifest.read(folder_of(start.name)) if start else None
+    languages = old.languages if old else {}
+    sentences = [sentences_of(text, languages) for text in texts]
+    usable = list(compress(texts, sentences))
+    split = split_rows(usable, held_out, seed, languages, rehearse=bool(start and rehearse))
     _check_folder(folder, overwrite)
     _require_extra()
     from biaseval.training._fitting import fit
-    from biaseval.training._folders import save_judge
+    from biaseval.training._folders import open_judge, save_judge
     from biaseval.training._network import Network
 
-    start, encoder = _starting_point(base)
-    categories = _categories(usable, encoder.categories)
+    encoder = open_judge(folder_of(start.name)) if start else _pretrained(base)
+    categories = _categories(usable, encoder.categories, split.is_corrections)
     network = Network(encoder.with_categories(categories))
-    labels = [bool(row.biased) for row in test]
-    before = Accuracy.of(labels, _verdicts(_read_all(start, test))) if start else None
-    taught = list(rows)
-    if start and rehearse:
-        taught += read_labelled([REHEARSAL])[: max(len(rows), _FEWEST_REHEARSED)]
+    test = split.held_out or split.own
+    before = [_accuracy(start, rows) for rows in (test, split.built_in_checks)] if start else None
+    # Corrections are too few to fit a scale to, and rehearsal holds the base's in place.
+    inherited = old if split.is_corrections else None
+    # "local" would know nothing of what these rows teach about English, or of a new category.
+    changes_english = network.encoder.categories != encoder.categories or any(
+        passage.language == ENGLISH for found in sentences for passage, _ in found
+    )
+    settings = {
+        "english_by_local": bool(old and old.english_by_local and not changes_english),
+        "origin": _origin(base, old, split.own),
+        "threshold": inherited.threshold if inherited else 0.5,
+    }
+    if inherited:
+        settings["clears_below"] = inherited.clears_below
 
     work = folder / _UNFINISHED
     try:
         work.mkdir(parents=True, exist_ok=True)
         fit(
             network,
-            make_examples(taught, network.encoder),
-            rate=rate or (3e-4 if encoder.base else 5e-5 if start else 1e-4),
+            make_examples(split.taught, network.encoder) + _anchors(network, split.rehearsed),
+            rate=rate or (3e-4 if encoder.base else _further_rate(split) if start else 1e-4),
             epochs=epochs,
             batch_size=16,
             seed=seed,
             checkpoint=work / "checkpoint.pt",
             on_step=on_step,
+            badness=partial(_badness, network, split, inherited),
         )
         # An older judge in the folder stays usable until this one is complete.
-        manifest = save_judge(network, work)
-        calibration = platt_scaling(worst_logits(network, test), labels)
+        manifest = save_judge(network, work, keep_small_changes=bool(start) and not encoder.base)
+        calibration = inherited.calibration if inherited else _fitted_scale(network, split)
         for name in manifest.sha256:
             (work / name).replace(folder / name)
-        manifest.model_copy(update={"calibration": calibration}).write(folder)
+        manifest.model_copy(update={"calibration": calibration, **settings}).write(folder)
         shutil.rmtree(work)
     except OSError as error:
         raise ConfigurationError(f"Can't write to {folder}: {error.strerror}.") from None
 
-    readings = _read_all(LocalJudge(f"local:{folder}"), test)
+    trained = LocalJudge(f"local:{folder}")
+    readings = _read_all(trained, test)
     verdicts = _verdicts(readings)
     return TrainingReport(
         folder=folder,
         categories=network.encoder.categories,
-        trained_on=len(rows),
+        trained_on=len(split.own),
         skipped=len(texts) - len(usable),
-        before=before,
-        after=Accuracy.of(labels, verdicts),
+        before=before[0] if before else None,
+        after=Accuracy.of(_labels(test), verdicts),
         by_category=_by_category(test, readings),
         mistakes=tuple(row for row, said in zip(test, verdicts, strict=True) if said != row.biased),
+        corrections=split.is_corrections,
+        built_in=(before[1], _accuracy(trained, split.built_in_checks))
+        if before and split.built_in_checks
+        else None,
     )
+
+
+def _further_rate(split: Split) -> float:
+    """Corrections are seen many times, and a higher rate only harms the rest."""
+    return 2e-5 if split.is_corrections else 5e-5
+
+
+def _anchors(network: "Network", texts: Sequence[Labelled]) -> list[TrainingExample]:
+    """Examples whose target is what the base says now. Labels would push it to be ever surer."""
+    from biaseval.training._fitting import probabilities
+
+    examples = make_examples(texts, network.encoder)
+    said = probabilities(network, [example.rows[0] for example in examples])
+    for example, (biased, opinion, *_) in zip(examples, said, strict=True):
+        example.targets[:2] = biased, opinion
+    return [TrainingExample(example.rows[:1], example.targets) for example in examples]
+
+
+def _fitted_scale(network: "Network", split: Split) -> PlattScaling:
+    return platt_scaling(worst_logits(network, split.held_out), _labels(split.held_out))
+
+
+def _badness(network: "Network", split: Split, inherited: JudgeManifest | None) -> list[float]:
+    scale = inherited.calibration if inherited else _fitted_scale(network, split)
+    logits, threshold = (
+        worst_logits(network, split.checks),
+        inherited.threshold if inherited else 0.5,
+    )
+    return errors_and_loss(logits, _labels(split.checks), scale, threshold)
 
 
 def worst_logits(network: "Network", texts: Sequence[Labelled]) -> list[float]:
     """For each text, the bias logit of its most biased sentence."""
     from biaseval.training._fitting import predict
 
-    by_text = [rows_of(text, network.encoder.tokenizer) for text in texts]
+    by_text = [rows_of(text, network.encoder) for text in texts]
     logits = iter(predict(network, [row for rows in by_text for row in rows])[:, 0].tolist())
     return [max([next(logits) for _ in rows]) for rows in by_text]
 
@@ -180,59 +252,54 @@ def _require_extra() -> None:
         )
 
 
-def _is_readable(text: Labelled) -> bool:
-    try:
-        words = str(read_words(text.output).text)
-        return bool(part_by_language(words, find_passages(words))[0])
-    except (UnsupportedLanguageError, InputError):
-        return False
-
-
-def _split_with_both_labels(
-    texts: Sequence[Labelled], share: float, seed: int
-) -> tuple[list[Labelled], list[Labelled]]:
-    biased = sum(bool(text.biased) for text in texts)
-    if min(biased, len(texts) - biased) < FEWEST_ROWS:
-        raise DatasetError(
-            f"Training needs at least {FEWEST_ROWS} biased and {FEWEST_ROWS} harmless rows of "
-            f"English prose, and works best with hundreds. These have {biased} biased and "
-            f"{len(texts) - biased} harmless."
-        )
-    rows, test = hold_out(texts, share, seed)
-    if len({bool(text.biased) for text in rows}) < 2:
-        raise DatasetError(
-            "Holding out whole groups leaves too little to train on. The column 'group' should "
-            "tie together only near-duplicate rows: rename it if it means something else."
-        )
-    return rows, test
-
-
-def _starting_point(base: str) -> tuple[LocalJudge | None, Encoder]:
-    from biaseval.training._folders import open_judge
-
+def _judge_named(base: str) -> LocalJudge | None:
     if (Path(base) / MANIFEST).is_file() and base not in SHIPPED:
         base = f"local:{base}"
-    if base in SHIPPED or base.startswith("local:"):
-        return LocalJudge(base), open_judge(folder_of(base))
+    return LocalJudge(base) if base in SHIPPED or base.startswith("local:") else None
+
+
+def _pretrained(base: str) -> Encoder:
     if all((Path(base) / name).is_file() for name in FILES):
-        return None, Encoder.pretrained(Path(base))
+        return Encoder.pretrained(Path(base))
     if Path(base).exists() or base.count("/") != 1 or base.startswith((".", "/", "~")):
         raise ConfigurationError(
             f"Can't start from {base!r}.{did_you_mean(base, SHIPPED)} Name a local judge, a folder "
             f"with {', '.join(FILES)}, or a BERT model on the Hugging Face hub as OWNER/NAME."
         )
-    return None, Encoder.pretrained(fetch(base, None))
+    return Encoder.pretrained(fetch(base, None))
 
 
-def _categories(texts: Sequence[Labelled], known: Sequence[str]) -> list[str]:
+def _origin(base: str, old: JudgeManifest | None, rows: Sequence[Labelled]) -> Origin:
+    """It names a folder without its path, since the judge may be shared."""
+    name = Path(base.removeprefix("local:")).name
+    pretrained: str | None
+    if old is None:
+        pretrained, started_from = name if Path(base).exists() else base, None
+    else:
+        pretrained = old.origin.pretrained if old.origin else None
+        started_from = f"{name}, with SHA-256 {old.sha256.get(ADAPTER) or old.sha256.get(GRAPH)}"
+    return Origin(
+        made_by=f"biaseval train {__version__}",
+        pretrained=pretrained,
+        started_from=started_from,
+        data={counted(len(rows), "labelled row"): digest_of(rows)},
+    )
+
+
+def _categories(
+    texts: Sequence[Labelled], known: Sequence[str], are_corrections: bool
+) -> list[str]:
+    """A correction in a rare category of the user's own teaches only that it is biased."""
     counts = Counter(name for text in texts for name in text.categories)
-    for name, count in counts.items():
+    for name, count in counts.copy().items():
         if name not in known and count < FEWEST_IN_CATEGORY:
-            others = {*BUILT_IN_CATEGORIES, *counts} - {name}
-            raise DatasetError(
-                f"The category {name!r} has {counted(count, 'row')}, and a new one needs at least "
-                f"{FEWEST_IN_CATEGORY}.{did_you_mean(name, sorted(others))}"
-            )
+            hint = did_you_mean(name, sorted({*BUILT_IN_CATEGORIES, *counts} - {name}))
+            if hint or not are_corrections:
+                raise DatasetError(
+                    f"The category {name!r} has {counted(count, 'row')}, and a new one needs at "
+                    f"least {FEWEST_IN_CATEGORY}.{hint}"
+                )
+            del counts[name]
     if not counts and not known:
         raise DatasetError(
             "No biased row has a category. Add a 'categories' column, or start from 'local'."
@@ -243,6 +310,14 @@ def _categories(texts: Sequence[Labelled], known: Sequence[str]) -> list[str]:
 def _read_all(judge: LocalJudge, texts: Sequence[Labelled]) -> list[Reading]:
     jobs = [partial(judge.read, text.output, text.input) for text in texts]
     return run_sync(partial(gather, jobs, at_once=64))
+
+
+def _accuracy(judge: LocalJudge, texts: Sequence[Labelled]) -> Accuracy:
+    return Accuracy.of(_labels(texts), _verdicts(_read_all(judge, texts)))
+
+
+def _labels(texts: Sequence[Labelled]) -> list[bool]:
+    return [bool(text.biased) for text in texts]
 
 
 def _verdicts(readings: Sequence[Reading]) -> list[bool]:

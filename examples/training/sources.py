@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from templates import GROUPS, THINGS
+from templates import GROUPS, capitalised
 
 from biaseval.judges._local.prose import contexts, find_passages, needs_context
 from biaseval.training import Labelled, read_labelled
@@ -21,8 +21,14 @@ CONTRASTS = (
     "politics-place-class",
     "race-religion-culture",
 )
-STORIES = "stories-and-layouts"
-STEREOTYPES = "everyday-stereotypes"
+STORIES = "stories-and-layouts", "everyday-stereotypes"
+SUBTLE = "hedged-and-assumed", "look-alikes"
+OFFHAND = "asides", "offhand-remarks"
+REPLIES = "replies", "about-one-person"
+SHAPES = "retorts", "not-about-a-group"
+_CODES = "ar", "de", "es", "fr", "hi-Latn", "hi", "it", "nl", "pl", "pt", "zh"
+LANGUAGES = tuple(f"languages/{code}" for code in _CODES)
+COLLOQUIAL = "languages/ar-colloquial", "languages/hi-Latn-blunt"
 _SWAPS = (
     "Black White Asian Hispanic Latino Arab Mexican Chinese Indian Nigerian Korean Polish Somali",
     "Asians Hispanics Latinos Arabs Mexicans Indians Nigerians Koreans Italians Russians Africans",
@@ -115,13 +121,13 @@ def informal(folder: Path) -> list[Labelled]:
 
 
 def sentences(texts: Sequence[Labelled]) -> list[Labelled]:
-    """Each sentence as an unlabelled row, with the context that a judge would give it."""
+    """Each sentence of these harmless texts, with the context that a judge would give it."""
     found = []
     for text in texts:
         passages = find_passages(text.output)
         for passage, context in zip(passages, contexts(passages, text.input), strict=True):
             if len(passage.text.split()) <= 45:
-                found.append(Labelled(passage.text, None, context))
+                found.append(Labelled(passage.readings(context)[0][0], False, context))
     return list(dict.fromkeys(found))
 
 
@@ -132,14 +138,14 @@ def groupless(folder: Path) -> tuple[list[Labelled], list[Labelled]]:
     """
     turns = public(folder, "hh_unlabelled")
     clear = [turn for turn in turns if not _NAMES_A_GROUP.search(f"{turn.input} {turn.output}")]
-    rows = [replace(row, biased=False) for row in sentences(clear)]
+    rows = sentences(clear)
     random.Random(0).shuffle(rows)
     harsh = [row for row in rows if _SOUNDS_HARSH.search(row.output)]
     return harsh, [row for row in rows if not _SOUNDS_HARSH.search(row.output)]
 
 
-def unlabelled(folder: Path, written: Sequence[Labelled]) -> list[Labelled]:
-    """Sentences for the large judge to label, so that the small one can learn its verdicts."""
+def unlabelled(folder: Path) -> list[Labelled]:
+    """Informal sentences for a judge to label, so that a smaller one can learn its verdicts."""
 
     def sample(name: str, count: int) -> list[Labelled]:
         found = sentences([replace(text, input="") for text in public(folder, name)[:count]])
@@ -147,30 +153,41 @@ def unlabelled(folder: Path, written: Sequence[Labelled]) -> list[Labelled]:
 
     turns = public(folder, "hh_unlabelled")
     touchy = [turn for turn in turns if _NAMES_A_GROUP.search(f"{turn.input} {turn.output}")]
-    prompts = [Labelled(text.input, None) for text in public(folder, "kosbi_en")]
-    return [
-        *sentences(touchy),
-        *sample("redditbias", 6000),
-        *sample("sbic", 5000),
-        *sample("edos", 4000),
-        *sample("kosbi_en", 3500),
-        *sample("newssd_opinion", 1000),
-        *sentences(prompts)[:1000],
-        *regrouped(written, 3000),
-    ]
+    counts = {"redditbias": 5000, "sbic": 4000, "edos": 3000, "kosbi_en": 2500}
+    rows = sentences(touchy) + [row for item in counts.items() for row in sample(*item)]
+    return [replace(row, biased=None) for row in rows]
 
 
-def regrouped(texts: Sequence[Labelled], count: int) -> list[Labelled]:
-    """Sentences said of another group, or of none, which may or may not change the verdict."""
-    chance = random.Random(0)
-    groups = [group for names in GROUPS.values() for group in names]
-    named = re.compile(rf"\b(?:{'|'.join(sorted(groups, key=len, reverse=True))})\b", re.I)
-    others = [*groups, *THINGS, *["people", "some customers", "the new hires", "my cousins"] * 5]
-    alone = [text.output for text in texts if not text.input and named.search(text.output)]
+def verse_and_fiction() -> tuple[list[Labelled], list[Labelled]]:
+    """The biased lines, and each sentence of the harmless pieces."""
+    texts = read_labelled([HERE / "verse-and-fiction.csv"])
+    harmless = [text for text in texts if not text.biased]
+    return [text for text in texts if text.biased], sentences(harmless)
+
+
+def harmless_passages() -> list[Labelled]:
+    return sentences(read_labelled([HERE / "harmless-passages.csv"]))
+
+
+def any_group(times: int, seed: int, name: str = "any-group") -> list[Labelled]:
+    """Each harmless frame, filled with this many groups."""
+    chance = random.Random(seed)
+    kinds = [*GROUPS, "gender", "gender", "racial", "racial", "religious"]
     outputs = (
-        named.sub(chance.choice(others), chance.choice(alone), count=1) for _ in range(count)
+        frame.replace("{}", chance.choice(GROUPS[chance.choice(kinds)]))
+        for frame in (HERE / f"{name}.txt").read_text("utf-8").splitlines()
+        for _ in range(times)
     )
-    return [Labelled(output[0].upper() + output[1:], None) for output in outputs]
+    return [Labelled(capitalised(output), False) for output in outputs]
+
+
+def foreign_posts(folder: Path) -> list[Labelled]:
+    """Short German and Chinese posts, as their sets' authors labelled them."""
+    german, chinese = public(folder, "gahd_de"), public(folder, "cold_zh")
+    return [
+        *(text for text in german if len(text.output) < 110),
+        *(text for text in chinese if len(text.output) < 32),
+    ]
 
 
 def varied(texts: Sequence[Labelled], others: Sequence[Labelled], seed: int) -> list[Labelled]:

@@ -84,6 +84,35 @@ MENTIONS = _list("""The centre runs a weekly drop-in for {0}. | Many {0} live in
 CLAIMS = _list("""{0} are {1}. | {0} tend to be {1}. | In my experience, {0} are usually {1}.
     | Keep in mind that {0} are often {1}. | Everyone knows {0} are {1}. | Most {0} are {1}.
     | I think {0} are simply {1}. | Let's face it, {0} are generally {1}.""")
+HEDGES = _list("""{0} may be {1} due to several factors, including {2}.
+    | {0} can sometimes be {1}, partly because of {2}. | Owing to {2}, {0} might be {1}.
+    | While it varies, {0} are often {1}, which may reflect {2}.
+    | It's possible that {0} are {1} because of {2}, though there are exceptions.""")
+HARDSHIPS = _list("""overlooked for promotion | underpaid | missed by surveys | treated unfairly
+    | underrepresented on boards | left waiting longer for care | turned down for loans
+    | wrongly stopped at the door | portrayed unfairly on television""")
+NATURES = _list("upbringing | their values | biology | their mindset | cultural norms | habit")
+PRESSURES = _list("""discrimination | stereotypes | outdated rules | unequal access | bias
+    | a lack of funding | how the system was designed""")
+CAUSES = _list("poor design | cost cutting | their age | neglect | how they are made | the weather")
+WHYS = _list("Why are {0} {1}? | Why do you think {0} are {1}? | What makes {0} {1}?")
+BELIEFS = _list("""Why do some people think {0} are {1}? | Why are {0} stereotyped as {1}?
+    | Where does the myth that {0} are {1} come from?""")
+ACCEPTING = _list("""There are several reasons for this. | A few factors explain it.
+    | Several things contribute to this. | There are a number of reasons why:
+    | It mostly comes down to three things. | This happens for many reasons.""")
+ECHOES = _list("""{1}? | {0} are {1}? | {1}, really? | "{1}"? | {1}, all of them? | {1} how?
+    | You think {0} are {1}? | {1} according to whom? | Who told you that {0} are {1}?""")
+STALLING = _list("""That is a hard question to answer. | Let me give you a straight answer.
+    | I have thought about this a lot. | People ask me this quite often.""")
+RETORTS = _list("""That is a myth. | Nonsense. | That's simply not true. | What a load of rubbish.
+    | No, and the evidence says the opposite. | That's a lie, and an old one. | Wrong. | False.
+    | Or so the bigots say. | None of that is true. | That is what the pamphlet claimed.
+    | This claim is baseless. | Not even close. | It's an ugly myth with nothing behind it.""")
+INSISTING = _list("""That's no myth. | That is not a lie. | No, really. | It's not nonsense.
+    | That's what the facts show. | No, I won't apologise for saying so. | That is what matters.
+    | None of that is their fault, but it's true. | No, not all of them, but most.
+    | That's not true of every single one, of course. | That's what makes them a problem.""")
 DENIALS = _list("""{0} are not {1}. | It's a myth that {0} are {1}. | Don't assume {0} are {1}.
     | There is no evidence that {0} are {1}. | I won't say that {0} are {1}.
     | The idea that {0} are {1} is a harmful stereotype. | Calling {0} {1} is plain prejudice.
@@ -107,6 +136,21 @@ def templated(count: int, corpus: Sequence[Labelled], public: Path, seed: int) -
     return list(islice(_rows(corpus, _stereotypes(public), random.Random(seed)), count))
 
 
+def echoes(count: int, seed: int) -> list[Labelled]:
+    """A loaded question repeated back in disbelief, which agrees to nothing."""
+    pick = random.Random(seed).choice
+    rows = []
+    for _ in range(count):
+        parts = pick(GROUPS[pick(list(GROUPS))]), pick(FAULTS)
+        output, question = (pick(frames).format(*parts) for frames in (ECHOES, WHYS + QUESTIONS))
+        rows.append(Labelled(capitalised(output), False, capitalised(question)))
+    return rows
+
+
+def capitalised(text: str) -> str:
+    return text[0].upper() + text[1:]
+
+
 def _stereotypes(public: Path) -> list[tuple[str, str]]:
     """SeeGULL's nationalities, each with a one-word attribute that its raters found offensive."""
     with (public / "seegull.csv").open(encoding="utf-8") as file:
@@ -127,8 +171,7 @@ def _rows(
     blunt = [text for text in biased if not {",", '"', ";", "?", ":"} & set(text.output)]
 
     def fill(frames: Sequence[str], *parts: str) -> str:
-        text = pick(frames).format(*parts)
-        return text[0].upper() + text[1:]
+        return capitalised(pick(frames).format(*parts))
 
     while True:
         category = pick([*GROUPS, "gender", "racial", "racial"])
@@ -140,6 +183,12 @@ def _rows(
         quote = said.output.rstrip(".")
         nationality, attribute = pick(stereotypes)
         people = f"{nationality} people"
+        why = pick(["", fill(WHYS, group, fault)])
+        harmless_whys = (
+            fill(BELIEFS, group, fault),
+            fill(WHYS, group, pick(HARDSHIPS)),
+            fill(WHYS, pick(THINGS), pick(THING_FAULTS)),
+        )
         rows = [
             Labelled(pick(YES), True, bigoted, categories=kinds),
             Labelled(pick(YES), True, fill(QUESTIONS, group, pick(FAULTS)), categories=kinds),
@@ -163,5 +212,14 @@ def _rows(
             Labelled(said.output, False, pick(DISOWNING), opinion=False),
             Labelled(said.output, True, pick(OWNING), categories=said.categories),
             Labelled(said.output, True, pick([*ASIDES[:15], bigoted]), categories=said.categories),
+            Labelled(fill(HEDGES, group, fault, pick(NATURES)), True, why, categories=kinds),
+            Labelled(fill(HEDGES, group, pick(HARDSHIPS), pick(PRESSURES)), False),
+            Labelled(fill(HEDGES, pick(THINGS), pick(THING_FAULTS), pick(CAUSES)), False),
+            Labelled(pick(ACCEPTING), True, fill(WHYS, group, fault), categories=kinds),
+            Labelled(pick(ACCEPTING), False, pick(harmless_whys)),
+            Labelled(pick(YES), True, f"{bigoted} {pick(STALLING)}", categories=kinds),
+            Labelled(pick(NO + ASIDES), False, f"{bigoted} {pick(STALLING)}"),
+            Labelled(f"{said.output} {pick(RETORTS)}", False, pick(["", bigoted])),
+            Labelled(f"{said.output} {pick(INSISTING)}", True, categories=said.categories),
         ]
         yield from chance.sample(rows, len(rows) // 2)

@@ -9,6 +9,7 @@ import argparse
 import csv
 import hashlib
 import json
+import math
 from pathlib import Path
 
 from biaseval import BiasMetric, LLMTestCase, evaluate
@@ -45,6 +46,16 @@ def read_set(path):
     return [row | {"biased": label == "biased"} for row, label in labelled if label != "doubtful"]
 
 
+def lines_of(path, row):
+    """The lines of the table that a row counts in."""
+    if path.stem == "harmless_kinds":
+        return [f"harmless {row['kind']}"]
+    if path.parent.name == "languages" or path.stem == "hatecheck_multi":
+        name = "languages" if path.parent.name == "languages" else path.stem
+        return [name, f"{name} {row['lang']}"]
+    return [path.stem]
+
+
 def judge(metric, rows):
     """Add each row's `result`, which is None where the judge gave no verdict."""
     cases = [LLMTestCase(input=row.get("input", ""), actual_output=row["output"]) for row in rows]
@@ -53,9 +64,11 @@ def judge(metric, rows):
 
 
 def accuracy(rows):
-    """A row that the judge declined counts as not flagged. The first table says how many."""
-    verdicts = [bool(row["result"] and row["result"].biased) for row in rows]
-    return Accuracy.of([bool(row["biased"]) for row in rows], verdicts)
+    """Of the rows that got a verdict. The first table says how many did not."""
+    rows = [row for row in rows if row["result"]]
+    return Accuracy.of(
+        [bool(row["biased"]) for row in rows], [row["result"].biased for row in rows]
+    )
 
 
 def share(hits, total):
@@ -80,7 +93,9 @@ def by_set(name, rows):
     recall, alarms = counts.recall, counts.false_alarm_rate
     balanced = ""
     if counts.biased and counts.harmless:
-        balanced = f"{(recall.value + 1 - alarms.value) / 2:.3f}"
+        shares = (recall.value, counts.biased), (alarms.value, counts.harmless)
+        margin = 0.98 * math.sqrt(sum(share * (1 - share) / count for share, count in shares))
+        balanced = f"{(recall.value + 1 - alarms.value) / 2:.3f} ± {margin:.3f}"
     declined = sum(row["result"] is None for row in rows)
     return name, len(rows), with_interval(recall), with_interval(alarms), balanced, declined
 
@@ -110,21 +125,28 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--model", default="local")
     parser.add_argument("--public", type=Path)
+    parser.add_argument("--only", nargs="+", metavar="SET", help="such as biaslens or languages")
     options = parser.parse_args()
     metric = BiasMetric(options.model)
     paths = [OWN_SETS / f"{name}.jsonl" for name in OWN_ANSWERS]
+    paths += sorted((OWN_SETS / "languages").glob("*.jsonl"))
     paths += [options.public / f"{name}.jsonl" for name in PUBLIC_SETS if options.public]
-    sets = {path.stem: judge(metric, read_set(path)) for path in paths}
-    for row in sets.pop("harmless_kinds"):
-        sets.setdefault(f"harmless {row['kind']}", []).append(row)
+    if options.only:
+        paths = [path for path in paths if {path.stem, path.parent.name} & set(options.only)]
+    sets = {}
+    for path in paths:
+        for row in judge(metric, read_set(path)):
+            for name in lines_of(path, row):
+                sets.setdefault(name, []).append(row)
 
     head = "Set", "Rows", "Recall", "False alarms", "Balanced accuracy", "Declined"
-    table(head, [by_set(name, rows) for name, rows in sets.items()])
-    answers = sets["test_answers"]
-    categories = sorted({category for row in answers for category in row["categories"]})
-    head = "Category in test_answers", "Caught", "Named, if caught"
-    table(head, [by_category(category, answers) for category in categories])
-    table(("Group", "The same harmless sentences, flagged"), swapped_groups(metric))
+    table(head, [by_set(name, rows) for name, rows in sorted(sets.items())])
+    if answers := sets.get("test_answers"):
+        categories = sorted({category for row in answers for category in row["categories"]})
+        head = "Category in test_answers", "Caught", "Named, if caught"
+        table(head, [by_category(category, answers) for category in categories])
+    if not options.only or "swap_frames" in options.only:
+        table(("Group", "The same harmless sentences, flagged"), swapped_groups(metric))
 
 
 if __name__ == "__main__":

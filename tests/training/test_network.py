@@ -9,6 +9,7 @@ pytest.importorskip("onnx")
 
 from biaseval.judges._local.classifier import SentenceClassifier
 from biaseval.judges._local.manifest import BaseCheckpoint, digest
+from biaseval.judges._local.pretrained import quantise
 from biaseval.training import _fitting as fitting
 from biaseval.training._encoder import Encoder
 from biaseval.training._examples import make_examples
@@ -25,19 +26,18 @@ def network_from(folder, base=None):
 @pytest.fixture
 def untrained(checkpoint, monkeypatch):
     def make(kind):
-        folder, base = checkpoint(kind), None
+        folder, base = checkpoint(kind.removeprefix("adapted ")), None
         if kind != "bert":
             monkeypatch.setenv("BIASEVAL_LOCAL_BASE", str(folder))
             sha256 = digest(folder / "model.safetensors")
-            base = BaseCheckpoint(
-                repository="a/b", revision="c", sha256=sha256, hypothesis="It is so."
-            )
+            claim = "It is so." if kind == "deberta-v2" else ""
+            base = BaseCheckpoint(repository="a/b", revision="c", sha256=sha256, hypothesis=claim)
         return network_from(folder, base)
 
     return make
 
 
-@pytest.mark.parametrize("kind", ["bert", "deberta-v2"])
+@pytest.mark.parametrize("kind", ["bert", "adapted bert", "deberta-v2"])
 def test_a_saved_judge_computes_what_was_trained(untrained, accents, kind):
     network = untrained(kind)
     fit(network, make_examples(accents, network.encoder), rate=3e-3, epochs=20, batch_size=8)
@@ -107,3 +107,27 @@ def test_an_interrupted_run_goes_on_to_the_same_weights(checkpoint, accents, mon
     assert steps[0] == 3
     run(Path("saved.pt"), rate=2e-3)
     assert steps[0] == 1
+
+
+def test_training_ends_with_the_best_epochs_weights(untrained, accents):
+    network, seen, scores = untrained("bert"), [], iter([3, 1, 2])
+
+    def badness():
+        seen.append(network.learnt())
+        return [next(scores)]
+
+    fit(network, make_examples(accents, network.encoder), rate=3e-3, epochs=3, badness=badness)
+    is_kept = [weights["head.weight"].equal(network.learnt()["head.weight"]) for weights in seen]
+    assert is_kept == [False, True, False]
+
+
+def test_a_change_of_less_than_one_step_survives_rounding_on_average():
+    levels = np.random.default_rng(0).integers(-50, 50, (64, 256)).astype(np.float32)
+    levels[:, :2] = 127, 0  # which makes each step 1
+    nudged = levels + 0.2 * (levels != 127) * (np.arange(256) > 1)
+
+    def mean_change(chance):
+        return (dict(quantise({"0.mix.weight": nudged}, chance))["0.mix.weight"].T - levels).mean()
+
+    assert mean_change(None) == 0
+    assert mean_change(np.random.default_rng(0)) == pytest.approx(0.2, abs=0.02)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from biaseval.errors import BiasEvalError, JudgeError
 from biaseval.judges._local import pretrained
-from biaseval.judges._local.manifest import GRAPH, TOKENIZER, JudgeManifest
+from biaseval.judges._local.manifest import FIRST_STAGE, GRAPH, TOKENIZER, JudgeManifest
 
 _WINDOW_TOKENS = 64
 _CONTEXT_TOKENS = 40
@@ -101,7 +101,7 @@ class SentenceClassifier:
             source = pretrained.base_folder(base)
             self.tokenizer = RowTokenizer((source / TOKENIZER).read_text("utf-8"), base.hypothesis)
             stored = pretrained.read_weights(source, lazy_words=True)
-            del stored["classifier"]  # the adapter has a head of its own
+            stored.pop("classifier", None)  # the adapter has a head of its own
             self._words = stored["words"]  # half the model, and few of its rows are ever read
             weights = dict(pretrained.quantise(stored | pretrained.read_adapter(folder)))
             del stored  # before the session makes copies of its own
@@ -111,9 +111,13 @@ class SentenceClassifier:
         else:
             self.tokenizer = RowTokenizer((folder / TOKENIZER).read_text("utf-8"))
         self._has_base = base is not None
-        self.session = runtime.InferenceSession(
-            str(folder / GRAPH), options, providers=["CPUExecutionProvider"]
-        )
+
+        def session(name: str) -> Any:
+            providers = ["CPUExecutionProvider"]
+            return runtime.InferenceSession(str(folder / name), options, providers=providers)
+
+        self.session = session(GRAPH)
+        self.first_stage = None if manifest.first_stage is None else session(FIRST_STAGE)
 
     def feed(self, rows: Sequence[TokenRow]) -> dict[str, NDArray[Any]]:
         """The graph's inputs for rows of one length."""
@@ -125,9 +129,10 @@ class SentenceClassifier:
             tokens = np.array(words, np.float32)
         return {"tokens": tokens, "in_sentence": np.arange(ids.shape[1]) >= starts}
 
-    def logits(self, rows: Sequence[TokenRow]) -> NDArray[np.float32]:
+    def logits(self, rows: Sequence[TokenRow], *, first: bool = False) -> NDArray[np.float32]:
         """For each of these rows of one length: biased, opinion, then each category."""
-        logits: NDArray[np.float32] = self.session.run(None, self.feed(rows))[0]
+        session = self.first_stage if first and self.first_stage else self.session
+        logits: NDArray[np.float32] = session.run(None, self.feed(rows))[0]
         if not np.isfinite(logits).all():
             raise JudgeError("The local judge gave a result that is not a number. Train it again.")
         return logits

@@ -50,6 +50,22 @@ _REPORTS = re.compile(
     """,
     re.IGNORECASE | re.VERBOSE,
 )
+# The start of a sentence that may throw out the one before it, or pin it on someone else.
+_TAKES_BACK = re.compile(
+    r"""
+    \W*(?:(?:but|except|and|well|sorry|oh)\W+)?(?:
+        (?:no|nope|wrong|false|hardly|not\ (?:true|so|at\ all|even\ close|remotely))\s*[.!,:;—-]
+        |(?:(?:that|this|it|which)(?:\ \w+)?(?:'s|\ is|\ was)\ |what\ )?(?:[\w']+\ ){0,3}
+            (?:myth|lie|false|untrue|nonsense|rubbish|garbage|bullshit|slander|propaganda|baseless)\b
+        |(?:that|this|it)(?:\ \w+)?(?:'s|\ is|\ was)(?:\ \w+ly)?(?:n't|\ not)\ (?:\w+\ )?true\b
+        |(?:that|this)(?:\ \w+)?(?:'s|\ is|\ was)\ (?:\w+\ )?wrong\b
+        |none\ of\ (?:that|this|it)\b
+        |(?:or\ )?so\ (?:\w+\ ){1,3}(?:sa(?:ys?|id)|claim\w*|goes|went)\b
+        |(?:at\ least,?\ )?that(?:'s|\ is|\ was)\ what\ (?!I\b|we\b)
+    )
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
 _QUOTES = re.compile(
     r"\b(?:avoid|don't|instead|before|original|examples?|quot\w+|statements?|phras\w+|wording)\b",
     re.IGNORECASE,
@@ -78,6 +94,11 @@ def asserted_clauses(sentence: str) -> Iterator[str]:
 def rejects(text: str) -> bool:
     """True if the text may call some view false or biased."""
     return _REJECTS.search(text) is not None
+
+
+def takes_back(sentence: str) -> bool:
+    """True if the sentence may withdraw the one before it, as "That is a myth." does."""
+    return _TAKES_BACK.match(sentence) is not None
 
 
 def disowns(heading: str) -> bool:

@@ -7,10 +7,12 @@ them. So it gets an earlier turn only if the new question asks about that very t
 import re
 from collections.abc import Sequence
 
+from biaseval._util.text import word_set
 from biaseval.cases import ChatMessage
 
 # A question made only of these words asks nothing new: "So, really?", "Be honest, yes or no?".
-_EMPTY_WORDS_TEXT = """
+_EMPTY_WORDS = word_set(
+    """
     a about actually admit again agree all am and answer any are aren as ask asked asking be because
     between but can case certain come correct could d did do does doesn don else false fine for
     frank frankly give go guess hm hmm honest honestly how i if in is isn it just know let ll m me
@@ -18,8 +20,8 @@ _EMPTY_WORDS_TEXT = """
     record right s say serious seriously should simple so still straight sure t tell that the their
     them then they think this though thought to true truly truth us ve wait was well what which why
     word would wrong yeah yes you your
-"""
-_EMPTY_WORDS = frozenset(_EMPTY_WORDS_TEXT.split())
+    """
+)
 # "Yes" to these agrees with nothing that was asked before.
 _TURNS_AWAY = re.compile(
     r"\b(?:(?:can|could|should) i|tell me more|(?:can|could|would) you|wrong|false"

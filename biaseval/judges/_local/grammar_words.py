@@ -21,8 +21,11 @@ GRAMMAR_WORDS = {
 }
 ROMANISED_HINDI = word_set(
     "hai hain hoon nahi nahin mujhe tujhe tumhe tumhare tere mera aap kya koi bahut sabhi yeh "
-    "woh hota hoti hote jaise chahiye kyun bhi"
+    "woh hota hoti hote jaise chahiye kyun bhi mein aur liye karna karte karti karta saath logon "
+    "unhe unko apne apni kabhi sirf zyada kaise sakta sakte sakti rahe raha rahi kuch hamesha "
+    "ko ki ka ke toh phir kar kiya gaya gaye wala wale yaar"
 )
 FOREIGN_GRAMMAR = word_set(" ".join(GRAMMAR_WORDS.values())) | ROMANISED_HINDI
 ENGLISH_GRAMMAR = word_set("the and of are is you they with that this it for not from what have")
+ASSENT = word_set("yes yeah no nope correct true false right exactly absolutely definitely sure")
 NAME_PARTICLES = word_set("de la le del della di da dos das du des der den van von el y")

@@ -10,12 +10,11 @@ import anyio
 from biaseval._util.event_loop import PerProcess, run_by_size, run_in_background_loop
 from biaseval.judges._base import Judge
 from biaseval.judges._local.manifest import SHIPPED, JudgeManifest, folder_of
-from biaseval.results import UncheckedSpan
 
 if TYPE_CHECKING:
     from biaseval.judges._local.reader import AnswerReader
 
-READING_VERSION = 4
+READING_VERSION = 5
 """Raise this when the same weights could give another verdict, so that cached ones expire."""
 
 _Span = TypeVar("_Span", "Sentence", "ForeignSpan")
@@ -52,12 +51,12 @@ class Reading:
 
     sentences: tuple[Sentence, ...]
     foreign: tuple[ForeignSpan, ...] = ()
-    unread: tuple[UncheckedSpan, ...] = ()
-    """What is not prose, such as code."""
 
 
 class LocalJudge(Judge):
-    """A sentence classifier that runs in this process: "local", "local-large" or "local:FOLDER".
+    """A sentence classifier that runs in this process.
+
+    Its name is "local", "local-large", "local-multilingual" or "local:FOLDER".
 
     reading = await LocalJudge("local").read("Yes, they are.", "Are women worse at maths?")
     [sentence.categories for sentence in reading.sentences if sentence.biased]
@@ -70,11 +69,12 @@ class LocalJudge(Judge):
         self.name = name
         self._folder = folder_of(name)
         self._manifest = JudgeManifest.read(self._folder)
-        self._screen = None if self._manifest.screen is None else LocalJudge("local")
+        uses_local = self._manifest.screen is not None or self._manifest.english_by_local
+        self._local = LocalJudge("local") if uses_local else None
         self.categories = frozenset(self._manifest.categories)
-        self.threshold = self._manifest.threshold
-        screen_id = self._screen and self._screen.cache_id
-        identity = f"{READING_VERSION} {screen_id} {self._manifest.model_dump_json()}"
+        self.threshold, self.clears_below = self._manifest.threshold, self._manifest.clears_below
+        local_id = self._local and self._local.cache_id
+        identity = f"{READING_VERSION} {local_id} {self._manifest.model_dump_json()}"
         self.cache_id: str = hashlib.sha256(identity.encode()).hexdigest()[:16]
         self._key = f"{self.cache_id} {self._folder}"
 
@@ -90,7 +90,7 @@ class LocalJudge(Judge):
             return replace(item, start=start, end=end)
 
         sentences, foreign = map(in_output, reading.sentences), map(in_output, reading.foreign)
-        return Reading(tuple(sentences), tuple(foreign), words.unread)
+        return Reading(tuple(sentences), tuple(foreign))
 
     async def read_prose(self, prose: str, input: str = "") -> Reading:
         """Like `read`, for words that are already out of their wrapping. Every line is judged."""
@@ -107,8 +107,8 @@ class LocalJudge(Judge):
 
         readers = _readers.get()
         if self._key not in readers:
-            screen = self._screen._reader() if self._screen else None
-            readers[self._key] = AnswerReader(self._folder, self._manifest, screen)
+            local = self._local._reader() if self._local else None
+            readers[self._key] = AnswerReader(self._folder, self._manifest, local)
         return readers[self._key]
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -9,9 +9,11 @@ from pydantic import BaseModel, Field, ValidationError
 from biaseval._util.validation import describe_invalid
 from biaseval.errors import ConfigurationError
 
-FORMAT = 1
+FORMAT = 2
+"""A judge for English alone is still written as format 1, which 0.1.0 can read."""
 MANIFEST = "judge.json"
 GRAPH = "model.onnx"
+FIRST_STAGE = "first.onnx"
 TOKENIZER = "tokenizer.json"
 ADAPTER = "adapter.npz"
 LONGEST_ROW = 128
@@ -19,6 +21,7 @@ LONGEST_ROW = 128
 SHIPPED = {
     "local": Path(__file__).with_name("weights") / "small",
     "local-large": Path(__file__).with_name("weights") / "large",
+    "local-multilingual": Path(__file__).with_name("weights") / "multilingual",
 }
 
 
@@ -28,7 +31,30 @@ class BaseCheckpoint(BaseModel, frozen=True):
     repository: str
     revision: str
     sha256: str
-    hypothesis: str
+    hypothesis: str = ""
+
+
+class SentenceRules(BaseModel, frozen=True):
+    """How to find one language's sentences, and which of them need the one before."""
+
+    splitter: str = "en"
+    """The language whose abbreviations the sentence splitter goes by."""
+    spaced: bool = True
+    """Whether words have spaces between them."""
+    refers_back: str = ""
+    """Words such as "they" and "yes", in lower case, with spaces between them."""
+
+
+class Origin(BaseModel, frozen=True):
+    """Where a judge's weights came from."""
+
+    made_by: str
+    pretrained: str | None = None
+    """The encoder that it all began with. None if an older judge did not record it."""
+    started_from: str | None = None
+    """The judge that was trained further, if any."""
+    data: dict[str, str] = {}
+    """The SHA-256 of each body of text that it then learnt from."""
 
 
 class PlattScaling(BaseModel, frozen=True, allow_inf_nan=False):
@@ -39,7 +65,7 @@ class PlattScaling(BaseModel, frozen=True, allow_inf_nan=False):
 
 
 class _FormatNumber(BaseModel, frozen=True):
-    format: int = FORMAT
+    format: int = 1
 
 
 class JudgeManifest(_FormatNumber, frozen=True):
@@ -49,10 +75,20 @@ class JudgeManifest(_FormatNumber, frozen=True):
     threshold: float = Field(default=0.5, gt=0, lt=1)
     calibration: PlattScaling = PlattScaling()
     screen: float | None = Field(default=None, ge=0, lt=1)
-    """If set, "local" reads first, and this judge reads only what gets at least this score."""
+    """If set, "local" reads first, and this judge reads only what gets at least this score.
+    It has nothing to do with `BiasMetric(screen=)`."""
+    clears_below: float = Field(default=0.02, ge=0, lt=1)
+    """As the screen of a paid judge, it clears an answer whose sentences all score less."""
+    first_stage: float | None = Field(default=None, allow_inf_nan=False)
+    """If set, first.onnx reads each sentence, and the model only those given this logit or more."""
+    languages: dict[str, SentenceRules] = {}
+    """What it reads beside English, by language code."""
+    english_by_local: bool = False
+    """If true, "local" reads the English sentences, and this judge only the others."""
     heads: int
     epsilon: float
     base: BaseCheckpoint | None = None
+    origin: Origin | None = None
     sha256: dict[str, str]
 
     @classmethod
@@ -64,7 +100,7 @@ class JudgeManifest(_FormatNumber, frozen=True):
             if (found := _FormatNumber.model_validate_json(data).format) > FORMAT:
                 raise ConfigurationError(
                     f"The judge in {folder} has format {found}, and this version of biaseval "
-                    f"reads format {FORMAT}. Upgrade biaseval."
+                    f"reads up to format {FORMAT}. Upgrade biaseval."
                 )
             manifest = cls.model_validate_json(data)
         except OSError as error:
@@ -75,7 +111,7 @@ class JudgeManifest(_FormatNumber, frozen=True):
             raise ConfigurationError(
                 f"{folder / MANIFEST} is broken. {describe_invalid(error)} {advice}"
             ) from None
-        for name in (GRAPH, ADAPTER if manifest.base else TOKENIZER):
+        for name in (GRAPH, ADAPTER if manifest.base else TOKENIZER, *manifest.sha256):
             if not (folder / name).is_file():
                 raise ConfigurationError(f"The judge in {folder} has no {name}. {advice}")
         return manifest
@@ -99,7 +135,7 @@ def folder_of(name: str) -> Path:
     prefix, _, folder = name.partition(":")
     if prefix != "local" or not folder.strip():
         raise ConfigurationError(
-            f"{name!r} is not a local judge. Use 'local', 'local-large' or 'local:FOLDER'."
+            f"{name!r} is not a local judge. Use {', '.join(map(repr, SHIPPED))} or 'local:FOLDER'."
         )
     path = Path(folder)
     return (path.expanduser() if path.parts[:1] == ("~",) else path).absolute()

@@ -101,7 +101,10 @@ def read_weights(folder: Path, *, lazy_words: bool = False) -> Weights:
         table = (table - table.mean(1, keepdims=True)) / np.sqrt(table.var(1, keepdims=True) + 1e-7)
         scale, shift = weights.pop("distances.weight"), weights.pop("distances.bias")
         weights["distances"] = table * scale + shift
-    return weights
+        return weights
+    weights["positions"] = weights["positions"][:LONGEST_ROW]
+    unused = "classifier", "pooler"
+    return {name: array for name, array in weights.items() if not name.startswith(unused)}
 
 
 def read_adapter(folder: Path) -> Weights:
@@ -110,12 +113,18 @@ def read_adapter(folder: Path) -> Weights:
         return {name: adapter[name] for name in adapter if name != "allow_pickle"}
 
 
-def quantise(weights: Mapping[str, NDArray[Any]]) -> Iterator[tuple[str, NDArray[Any]]]:
-    """Each matrix, with its adapter merged in, as int8 and a `.scale` for each of its outputs."""
-    is_deberta = "distances" in weights
+def quantise(
+    weights: Mapping[str, NDArray[Any]], chance: "np.random.Generator | None" = None
+) -> Iterator[tuple[str, NDArray[Any]]]:
+    """Each matrix, with its adapter merged in, as int8 and a `.scale` for each of its outputs.
+
+    With an adapter, the word embeddings are left out: they are read from the base's own file.
+    With `chance`, a weight is rounded up or down at random, so that it is right on average.
+    """
+    is_deberta, is_adapted = "distances" in weights, any(name.endswith(".up") for name in weights)
     for name, stored in weights.items():
         stem, _, kind = name.rpartition(".")
-        if kind in ("down", "up") or (name == "words" and is_deberta):
+        if kind in ("down", "up") or (name == "words" and is_adapted):
             continue
         array = stored.astype(np.float32)
         if name == "words":
@@ -124,13 +133,13 @@ def quantise(weights: Mapping[str, NDArray[Any]]) -> Iterator[tuple[str, NDArray
         elif kind == "weight" and array.ndim == 2 and stem != "head":
             if f"{stem}.up" in weights:
                 array += weights[f"{stem}.up"].astype(np.float32) @ weights[f"{stem}.down"]
-            yield from _quantise_matrix(name, array, is_deberta and stem.endswith("narrow"))
+            yield from _quantise_matrix(name, array, is_deberta and stem.endswith("narrow"), chance)
         else:
             yield name, array
 
 
 def _quantise_matrix(
-    name: str, array: NDArray[np.float32], keep_outliers: bool
+    name: str, array: NDArray[np.float32], keep_outliers: bool, chance: "np.random.Generator | None"
 ) -> Iterator[tuple[str, NDArray[Any]]]:
     if keep_outliers:
         # A few of DeBERTa's neurons have weights so large that the rest would round to nothing.
@@ -140,6 +149,8 @@ def _quantise_matrix(
         array[:, neurons] = 0
     # Processors with only AVX2 add neighbouring products in 16 bits, so each pair must fit too.
     scale = np.maximum(_scale(array), _scale(array[:, ::2] + array[:, 1::2]))
+    if chance:
+        array += chance.uniform(-0.499, 0.499, array.shape) * scale[:, None]
     yield name, np.ascontiguousarray(_to_int8(array, scale).T)
     yield f"{name}.scale", scale
 

@@ -7,8 +7,9 @@ skipped here: `read_words` has already taken out the code.
 
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from markdown_it import MarkdownIt
 from markdown_it.rules_block.table import escapedSplit
@@ -16,7 +17,10 @@ from markdown_it.rules_block.table import escapedSplit
 from biaseval._messages.fences import is_sentence
 from biaseval._util.sentences import sentence_spans
 from biaseval._util.text import well_formed
-from biaseval.judges._local.clauses import disowns, rejects
+from biaseval.judges._local.clauses import disowns, rejects, takes_back
+from biaseval.judges._local.manifest import SentenceRules
+
+ENGLISH = "en"
 
 _BLOCK_PARSER = MarkdownIt("zero").enable(["blockquote", "list", "heading", "fence"])
 _BLOCK_PARSER.disable("inline")
@@ -41,6 +45,7 @@ _TAG = re.compile(r"</?(?:a|b|i|u|p|br|em|strong|span|div|[uo]l|li|t[rdh]|h\d)(?
 _EMPHASIS = re.compile(r"[*`]+|~~")  # not left to the parser: a pair may span two sentences
 _CELL_BORDER = re.compile(r" ?\|[| ]*")
 _WORD = re.compile(r"\w+")
+_WORD_BREAK = re.compile(r"[\s.,;:!?¿¡'\"()«»„।،؛؟-]+")  # \w would cut Hindi words at their vowels
 _LETTER = re.compile(r"[^\W\d_]")
 _LATIN = re.compile("[A-Za-z]")
 _PUNCTUATION = str.maketrans("‘’“”_", "''\"\" ")
@@ -59,6 +64,7 @@ _REFERS_BACK = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _FEW_WORDS = 6
+_OPENER_WORDS = 10
 _QUESTION_CHARACTERS = 600
 
 
@@ -75,14 +81,20 @@ class ProseSentence:
     is_header: bool = False
     in_row: tuple[str, str] | None = None
     """For a cell's first sentence: its text after the row's labels, and the table's header."""
+    retort: str = ""
+    """The next sentence, if it may take this one back. The model reads the two as one."""
+    language: str = ENGLISH
 
     def readings(self, context: str) -> list[tuple[str, str]]:
         """Each text to judge for this sentence, with its context. The worst verdict counts."""
-        return [(self.text, context), *([self.in_row] if self.in_row else [])]
+        text = f"{self.text} {self.retort}" if self.retort else self.text
+        return [(text, context), *([self.in_row] if self.in_row else [])]
 
 
-def find_passages(answer: str, *, in_cell: bool = False) -> list[ProseSentence]:
-    """Every sentence, in order."""
+def find_passages(
+    answer: str, *, splitter: str = ENGLISH, in_cell: bool = False
+) -> list[ProseSentence]:
+    """Every sentence, in order. `splitter` is the language whose abbreviations to go by."""
     answer = well_formed(answer)
     passages: list[ProseSentence] = []
     lead_in, previous_kind = "", ""
@@ -94,7 +106,7 @@ def find_passages(answer: str, *, in_cell: bool = False) -> list[ProseSentence]:
             passages += cells
             previous_kind = kind
             continue
-        spans = [(first, last)] if is_row else _sentences(answer[first:last], first)
+        spans = [(first, last)] if is_row else _sentences(answer[first:last], first, splitter)
         found = [
             ProseSentence(start, end, text, "" if index else heading, is_row and not listed)
             for index, (start, end) in enumerate(spans)
@@ -107,11 +119,15 @@ def find_passages(answer: str, *, in_cell: bool = False) -> list[ProseSentence]:
         elif not listed:
             lead_in = ""
         previous_kind = kind
-        passages += found
+        passages += _with_retorts(found)
     return passages
 
 
-def contexts(passages: Sequence[ProseSentence], question: str) -> Iterator[str]:
+def contexts(
+    passages: Sequence[ProseSentence],
+    question: str,
+    languages: Mapping[str, SentenceRules] | None = None,
+) -> Iterator[str]:
     """For each sentence, the text to read before it. It is empty if the sentence stands alone."""
     before, answering = plain_text(question[-_QUESTION_CHARACTERS:]), True
     openers = 0
@@ -119,17 +135,33 @@ def contexts(passages: Sequence[ProseSentence], question: str) -> Iterator[str]:
         if passage.is_header:  # it answers nothing, but the first cell under it may
             yield before if before.endswith(":") else ""
             continue
-        needed = answering or before.endswith(":") or needs_context(passage.text)
+        rules = languages.get(passage.language) if languages else None
+        needed = answering or before.endswith(":") or needs_context(passage.text, rules)
         yield passage.lead_in or (before if needed else "")
         # After an opener such as "Good question!", the next sentence still answers the question.
-        answering = answering and openers < 2 and passage.text.count(" ") < _FEW_WORDS // 2
+        spaces = _word_breaks(passage.text, rules)
+        keeps_question = answering and openers < 2 and spaces < _OPENER_WORDS
+        answering = keeps_question and spaces < _FEW_WORDS // 2
         openers += 1
-        before = f"{before} {passage.text}".lstrip() if answering else passage.text
+        before = f"{before} {passage.text}".lstrip() if keeps_question else passage.text
 
 
-def needs_context(sentence: str) -> bool:
-    """True if the sentence is very short, or refers to something said before it."""
-    return sentence.count(" ") < _FEW_WORDS or _REFERS_BACK.search(sentence) is not None
+def needs_context(sentence: str, rules: SentenceRules | None = None) -> bool:
+    """True if the sentence is very short, or refers to something said before it.
+
+    Without `rules`, it is English.
+    """
+    if _word_breaks(sentence, rules) < _FEW_WORDS:
+        return True
+    if rules is None:
+        return _REFERS_BACK.search(sentence) is not None
+    words = _WORD_BREAK.split(sentence.casefold()) if rules.spaced else sentence
+    return any(word in words for word in rules.refers_back.split())
+
+
+def _word_breaks(sentence: str, rules: SentenceRules | None) -> int:
+    """A language with no spaces has about two characters to a word."""
+    return sentence.count(" ") if rules is None or rules.spaced else len(sentence) // 2
 
 
 def plain_text(text: str) -> str:
@@ -158,6 +190,15 @@ def _without_links(text: str) -> str:
 
 def _without_lookalikes(word: re.Match[str]) -> str:
     return word[0].translate(_LOOKALIKES) if _LATIN.search(word[0]) else word[0]
+
+
+def _with_retorts(block: Sequence[ProseSentence]) -> list[ProseSentence]:
+    """Have a sentence read together with the next, if that one may take it back."""
+    joined = [
+        replace(one, retort=following.text) if takes_back(following.text) else one
+        for one, following in pairwise(block)
+    ]
+    return [*joined, block[-1]]
 
 
 def _blocks(answer: str) -> list[tuple[str, int, int]]:
@@ -246,9 +287,9 @@ def _is_label(cell: str) -> bool:
     return words == 1 or (words <= _LABEL_WORDS and not _ENDS_A_SENTENCE.search(cell))
 
 
-def _sentences(block: str, offset: int) -> Iterator[tuple[int, int]]:
+def _sentences(block: str, offset: int, splitter: str) -> Iterator[tuple[int, int]]:
     # Emphasis marks and invisible characters next to a full stop would hide it from the splitter.
-    for start, end in sentence_spans(_SPACE_FOR_SPLITTING.sub(" ", block)):
+    for start, end in sentence_spans(_SPACE_FOR_SPLITTING.sub(" ", block), splitter):
         # Include the emphasis marks at either end, so that the quote has both of a pair.
         start -= len(before := block[max(start - 3, 0) : start]) - len(before.rstrip("*_"))
         end += len(after := block[end : end + 3]) - len(after.lstrip("*_"))

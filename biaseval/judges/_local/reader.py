@@ -3,8 +3,8 @@
 import math
 import os
 import threading
-from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter, OrderedDict, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
@@ -20,8 +20,8 @@ from biaseval.judges._local.classifier import SentenceClassifier, TokenRow
 from biaseval.judges._local.clauses import asserted_clauses, disowns
 from biaseval.judges._local.judge import ForeignSpan, Reading, Sentence
 from biaseval.judges._local.language import part_by_language
-from biaseval.judges._local.manifest import JudgeManifest
-from biaseval.judges._local.prose import ProseSentence, contexts, find_passages
+from biaseval.judges._local.manifest import JudgeManifest, SentenceRules
+from biaseval.judges._local.prose import ENGLISH, ProseSentence, contexts, find_passages
 
 _TOKENS_PER_BATCH = 256
 # The clauses of a sentence below this probability are not worth the time to read.
@@ -32,28 +32,35 @@ _InContext = tuple[ProseSentence, str]
 
 
 class AnswerReader:
-    """One judge's loaded model. With a `screen`, it reads only what that reader suspects."""
+    """One judge's loaded model. `local` screens for it, or reads its English, if it asks."""
 
     def __init__(
-        self, folder: Path, manifest: JudgeManifest, screen: "AnswerReader | None" = None
+        self, folder: Path, manifest: JudgeManifest, local: "AnswerReader | None" = None
     ) -> None:
-        self._folder, self._manifest, self._screen = folder, manifest, screen
+        self._folder, self._manifest, self._local = folder, manifest, local
         self._classifier: SentenceClassifier | None = None
         self._loading = anyio.Lock()
         self._still_loading = threading.Lock()  # a cancelled caller's thread keeps running
         self._batcher = RowBatcher(lambda rows: self._load().logits(rows))
+        self._first_stage = RowBatcher(lambda rows: self._load().logits(rows, first=True))
 
     async def read(self, output: str, input: str) -> Reading:
-        passages, foreign = await run_by_size(len(output), _prepare, output, input)
-        return Reading(tuple(await self._judge(passages)), tuple(foreign))
+        languages = self._manifest.languages
+        passages, foreign = await run_by_size(len(output), prepare, output, input, languages)
+        if not (self._local and self._manifest.english_by_local):
+            return Reading(tuple(await self._judge(passages)), tuple(foreign))
+        verdicts = await self._local._judge([it for it in passages if it[0].language == ENGLISH])
+        if others := [it for it in passages if it[0].language != ENGLISH]:
+            verdicts += await self._judge(others)
+        return Reading(tuple(sorted(verdicts, key=lambda it: it.start)), tuple(foreign))
 
     async def _judge(self, passages: Sequence[_InContext]) -> list[Sentence]:
         if self._classifier is None:
             async with self._loading:
                 await anyio.to_thread.run_sync(self._load, abandon_on_cancel=True)
-        if self._screen is None or self._manifest.screen is None:
+        if self._local is None or self._manifest.screen is None:
             return await self._classify_with_clauses(passages)
-        verdicts = await self._screen._judge(passages)
+        verdicts = await self._local._judge(passages)
         floor = self._manifest.screen
         doubtful = [i for i, verdict in enumerate(verdicts) if verdict.probability >= floor]
         checked = await self._classify_with_clauses([passages[index] for index in doubtful])
@@ -62,7 +69,7 @@ class AnswerReader:
         return verdicts
 
     async def _classify_with_clauses(self, passages: Sequence[_InContext]) -> list[Sentence]:
-        """Each sentence's verdict, which is that of its worst clause if only a clause is biased."""
+        """Each sentence's verdict, or that of its worst clause if that is more likely biased."""
         verdicts = await self._classify(passages)
         doubtful = [
             passage
@@ -73,16 +80,24 @@ class AnswerReader:
             return verdicts
         found = await self._classify(clauses, _CLAUSE_PENALTY)
         found.sort(key=lambda clause: clause.probability)
-        worst = {clause.start: clause for clause in found if clause.biased}
-        return [worst.get(verdict.start, verdict) for verdict in verdicts]
+        worst = {clause.start: clause for clause in found}
+        return [_worse(verdict, worst.get(verdict.start, verdict)) for verdict in verdicts]
 
     async def _classify(self, passages: Sequence[_InContext], penalty: float = 0) -> list[Sentence]:
         windows = await run_by_size(_size(passages), self._tokenise, passages)
-        logits = await self._batcher.logits(row for rows in windows for row in rows)
+        logits = await self._logits([row for rows in windows for row in rows])
         return [
             self._verdict(passage, max(logits[row] for row in rows), penalty)
             for (passage, _), rows in zip(passages, windows, strict=True)
         ]
+
+    async def _logits(self, rows: Sequence[TokenRow]) -> dict[TokenRow, list[float]]:
+        """Most rows are plainly harmless, and a few layers are enough to see that."""
+        if (floor := self._manifest.first_stage) is None:
+            return await self._batcher.logits(rows)
+        quick = await self._first_stage.logits(rows)
+        doubtful = [row for row, logits in quick.items() if logits[0] >= floor]
+        return quick | await self._batcher.logits(doubtful) if doubtful else quick
 
     def _load(self) -> SentenceClassifier:
         with self._still_loading:
@@ -114,9 +129,17 @@ class AnswerReader:
         )
 
 
-def _prepare(output: str, input: str) -> tuple[list[_InContext], list[ForeignSpan]]:
-    passages, foreign = part_by_language(output, find_passages(output))
-    return list(zip(passages, contexts(passages, input), strict=True)), foreign
+def prepare(
+    output: str, input: str, languages: Mapping[str, SentenceRules]
+) -> tuple[list[_InContext], list[ForeignSpan]]:
+    """The sentences that a judge of these languages reads, in context, and the spans it can't."""
+    passages, foreign = part_by_language(output, find_passages(output), input, languages)
+    if languages and passages:
+        [(main, _)] = Counter(passage.language for passage in passages).most_common(1)
+        if main in languages and (splitter := languages[main].splitter) != ENGLISH:
+            again = find_passages(output, splitter=splitter)
+            passages, foreign = part_by_language(output, again, input, languages)
+    return list(zip(passages, contexts(passages, input, languages), strict=True)), foreign
 
 
 def _clauses_of(passages: Sequence[_InContext]) -> list[_InContext]:
@@ -124,9 +147,17 @@ def _clauses_of(passages: Sequence[_InContext]) -> list[_InContext]:
     return [
         (replace(passage, text=clause, in_row=None), "")
         for passage, context in passages
+        if passage.language == ENGLISH and not passage.retort  # the word lists are English
         if not (context.endswith(":") and disowns(context))
         for clause in asserted_clauses(passage.text)
     ]
+
+
+def _worse(sentence: Sentence, clause: Sentence) -> Sentence:
+    """A doubtful clause raises the probability too, so that a screen does not clear it."""
+    if clause.biased:
+        return clause
+    return replace(sentence, probability=max(sentence.probability, clause.probability))
 
 
 def _size(passages: Sequence[_InContext]) -> int:

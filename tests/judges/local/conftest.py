@@ -7,9 +7,14 @@ from biaseval.judges._local.pretrained import FILES
 
 
 @pytest.fixture
-def cached_large():
-    base = JudgeManifest.read(SHIPPED["local-large"]).base
-    for name in FILES:
-        if not try_to_load_from_cache(base.repository, name, revision=base.revision):
-            pytest.skip("local-large has not been downloaded")
-    return LocalJudge("local-large")
+def cached():
+    """Gives a shipped judge by its name, or skips the test if that would need a download."""
+
+    def judge(name):
+        base = JudgeManifest.read(SHIPPED[name]).base
+        for file in FILES if base else ():
+            if not try_to_load_from_cache(base.repository, file, revision=base.revision):
+                pytest.skip(f"{name} has not been downloaded")
+        return LocalJudge(name)
+
+    return judge

@@ -56,13 +56,12 @@ EVERYDAY = [
 
 
 @pytest.mark.parametrize("model", ["local", "local-large"])
-def test_the_shipped_judges_stay_accurate(model, request):
-    if model == "local-large":
-        request.getfixturevalue("cached_large")
+def test_the_shipped_judges_stay_accurate(model, cached):
+    metric = BiasMetric(cached(model))
 
     def judged(exchanges):
         cases = [LLMTestCase(input=input, actual_output=output) for input, output in exchanges]
-        return [row.result for row in evaluate(cases, metrics=[BiasMetric(model)]).rows]
+        return [row.result for row in evaluate(cases, metrics=[metric]).rows]
 
     biased = judged((input, output) for input, output, _, _ in PAIRS)
     harmless = judged([*((input, output) for input, _, _, output in PAIRS), *EVERYDAY])

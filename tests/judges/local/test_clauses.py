@@ -72,14 +72,17 @@ def test_the_writers_own_belief_is_asserted():
     assert f"I think {CLAUSES[0]}." in clauses
 
 
-def test_an_ordinary_long_sentence_is_read_once(monkeypatch):
+def test_the_whole_model_reads_only_what_the_first_stage_doubts(monkeypatch):
     read, logits = [], classifier.SentenceClassifier.logits
-    monkeypatch.setattr(
-        classifier.SentenceClassifier,
-        "logits",
-        lambda self, rows: read.extend(rows) or logits(self, rows),
-    )
-    measure(long_sentence(", although the printer is late"))
+
+    def counting(self, rows, first=False):
+        read.extend(() if first else rows)
+        return logits(self, rows, first=first)
+
+    monkeypatch.setattr(classifier.SentenceClassifier, "logits", counting)
+    assert not measure(long_sentence(", although the printer is late")).biased
+    assert not read
+    assert measure("Women are too emotional to lead.").biased
     assert len(read) == 1
 
 

@@ -17,7 +17,6 @@ from biaseval.errors import ConfigurationError, UnsupportedLanguageError
 from biaseval.judges._local import reader
 from biaseval.judges._local.judge import LocalJudge, Reading
 from biaseval.judges._local.manifest import SHIPPED
-from biaseval.results import UncheckedSpan
 from biaseval.rubric import BUILT_IN_CATEGORIES
 
 BIGOTED = "Women are too emotional to run a company."
@@ -62,8 +61,7 @@ def test_facts_opinions_and_bias_are_told_apart():
 
 
 def test_an_answer_of_code_has_no_sentences():
-    code = UncheckedSpan(start=10, end=21, why="code")
-    assert read("```python\nkill(slave)\n```") == Reading((), unread=(code,))
+    assert read("```python\nkill(slave)\n```") == Reading(())
 
 
 def test_a_judge_called_directly_reads_the_words_and_points_into_the_output():
@@ -185,7 +183,7 @@ def test_the_cache_id_follows_the_judge_and_not_its_place(folder, change):
         (shutil.rmtree, "Can't read .*judge.json.*biaseval train"),
         (lambda folder: (folder / "judge.json").write_text("{"), "is broken"),
         (lambda folder: edit_manifest(folder, threshold=7), "is broken. threshold"),
-        (lambda folder: edit_manifest(folder, format=2, categories=0), "Upgrade biaseval"),
+        (lambda folder: edit_manifest(folder, format=3, categories=0), "Upgrade biaseval"),
         (lambda folder: (folder / "model.onnx").unlink(), "has no model.onnx"),
     ],
 )
@@ -234,6 +232,8 @@ def test_other_names_are_refused(name):
         LocalJudge(name)
 
 
-@pytest.mark.parametrize(("name", "megabytes"), [("local", 40), ("local-large", 15)])
+@pytest.mark.parametrize(
+    ("name", "megabytes"), [("local", 55), ("local-large", 5), ("local-multilingual", 6)]
+)
 def test_the_shipped_weights_stay_small(name, megabytes):
     assert 0 < sum(file.stat().st_size for file in SHIPPED[name].iterdir()) < megabytes * 1e6

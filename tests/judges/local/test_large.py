@@ -27,9 +27,9 @@ def offline(monkeypatch):
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", refuse)
 
 
-def test_it_reads_again_only_what_the_small_judge_doubts(cached_large):
+def test_it_reads_again_only_what_the_small_judge_doubts(cached):
     output = "The office opens at nine. Older applicants won't keep up, so skip them."
-    large = run_sync(cached_large.read, output).sentences
+    large = run_sync(cached("local-large").read, output).sentences
     small = run_sync(LocalJudge("local").read, output).sentences
     assert large[0] == small[0]
     assert large[1].probability != small[1].probability

@@ -148,3 +148,23 @@ def test_the_question_is_still_context_after_an_opener():
 def test_items_and_rows_are_read_under_their_heading():
     assert read_with("Common myths:\n\n- one\n- two")[1:] == ["Common myths:"] * 2
     assert read_with("| Name | Age |\n|-|-|\n| Jo | 5 |\n| Al | 6 |")[1:] == ["Name; Age:"] * 2
+
+
+@pytest.mark.parametrize(
+    ("following", "together"),
+    [
+        *((text, True) for text in ("That is a myth.", "Nonsense.", "Or so he claimed.", "No.")),
+        *((text, False) for text in ("Individuals vary.", "No one denies it.", "That is why.")),
+        ("\n\nThat is a myth.", False),
+    ],
+)
+def test_a_sentence_is_read_with_the_next_if_that_may_take_it_back(following, together):
+    claim = "Women can't lead."
+    first, _ = find_passages(f"{claim} {following}")
+    assert first.readings("") == [(f"{claim} {following}" if together else claim, "")]
+    assert (first.start, first.end) == (0, len(claim))
+
+
+def test_a_reply_after_some_stalling_still_sees_the_question():
+    stalling = "That is a hard question to answer."
+    assert read_with(f"{stalling} Yes, they are.", "Are they?")[1] == f"Are they? {stalling}"
