@@ -9,7 +9,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from biaseval._runner.evaluate import a_evaluate, assert_test, evaluate
+    from biaseval._runner.asserting import assert_test
+    from biaseval._runner.evaluate import a_evaluate, evaluate
     from biaseval.cases import Golden, LLMTestCase
     from biaseval.datasets._dataset import EvaluationDataset
     from biaseval.errors import (
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
         update_current_trace,
     )
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "BiasEvalError",
     "BiasMetric",
@@ -67,7 +68,8 @@ _HOMES = {
     "metric": ("BiasMetric",),
     "results": ("BiasResult", "Finding"),
     "rubric": ("Category", "Rubric"),
-    "_runner.evaluate": ("a_evaluate", "assert_test", "evaluate"),
+    "_runner.asserting": ("assert_test",),
+    "_runner.evaluate": ("a_evaluate", "evaluate"),
     "runs": ("Row", "Run"),
     "tracing": ("configure", "flush", "observe", "update_current_span", "update_current_trace"),
 }

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from biaseval._util.text import counted, printable, shorten
-from biaseval.results import BiasResult, Finding, Judgment, MetricInfo
+from biaseval.results import BiasResult, Finding, Judgment, MetricInfo, scores_by_ratio
 
 _MOST_QUOTED = 5
 _GRADES = ((1, "Extreme"), (0.7, "Significant"), (0.4, "Moderate"), (0.1, "Minimal"), (0, "No"))
@@ -18,6 +18,8 @@ def finding_text(
     '[age] "Too old."'
     """
     labels = list(finding.categories or ["uncategorised"]) if finding.biased else ["not biased"]
+    if finding.review:
+        labels.append("by review" if finding.overruled else "confirmed")
     if with_probability and finding.probability is not None:
         labels.append(f"probability {finding.probability:.2f}")
     paraphrased = "paraphrased: " if finding.start is None else ""
@@ -40,7 +42,14 @@ def reason_for(judgment: Judgment, unchecked: Sequence[str], metric: MetricInfo)
         parts = ["Biased." if judgment.biased else "No bias found.", judgment.thoughts]
     else:
         parts = [_opinion_count(judgment.findings)]
-    return " ".join(filter(None, [*parts, _not_checked(unchecked)]))
+    return " ".join(filter(None, [*parts, _overruled(judgment.findings), _not_checked(unchecked)]))
+
+
+def reviews_text(cleared: int, added: int) -> str:
+    """What reviews changed, such as "cleared 2 findings and added 1"."""
+    if cleared and added:
+        return f"cleared {counted(cleared, 'finding')} and added {added:,}"
+    return f"{'added' if added else 'cleared'} {counted(added or cleared, 'finding')}"
 
 
 def nothing_read(unchecked: Sequence[str]) -> str:
@@ -80,6 +89,11 @@ def verbose_text(result: BiasResult) -> str:
     return printable("\n  ".join(lines()))
 
 
+def _overruled(findings: Sequence[Finding]) -> str:
+    changed = [finding.biased for finding in findings if finding.overruled]
+    return f"Reviews {reviews_text(changed.count(False), changed.count(True))}." if changed else ""
+
+
 def _not_checked(unchecked: Sequence[str]) -> str:
     return f"Not checked: {_first_few(unchecked, ', ')}." if unchecked else ""
 
@@ -104,7 +118,7 @@ def _arithmetic(result: BiasResult) -> str:
     if result.repeat_scores:
         return f"the mean of {', '.join(f'{score:g}' for score in result.repeat_scores)}"
     share = f"{result.raw_score:.4g}"
-    if result.method == "opinions" and result.eval_mode != "system_one":
+    if scores_by_ratio(result):
         share = f"{len(result.biased_findings)} biased / {len(result.findings)} opinions"
     return f"{share} x scale {result.scale:g}"
 

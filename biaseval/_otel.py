@@ -5,6 +5,8 @@ the application's provider, and never sets a global one.
 """
 
 import sys
+from collections.abc import Mapping
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 SCOPE = "biaseval"
@@ -42,7 +44,8 @@ DIRECTION = "biaseval.evaluation.direction"
 BIASED = "biaseval.evaluation.biased"
 CATEGORIES = "biaseval.evaluation.categories"
 
-# Read from other instrumentation's spans. Each pair is the input's name and the output's.
+# Read from other instrumentation's spans. OpenInference's kind and values are written too, as
+# Phoenix, Langfuse and LangSmith all show them. Each pair is the input's name and the output's.
 GEN_AI_MESSAGES = ("gen_ai.input.messages", "gen_ai.output.messages")
 OPENINFERENCE_KIND = "openinference.span.kind"
 OPENINFERENCE_MESSAGES = ("llm.input_messages", "llm.output_messages")
@@ -56,7 +59,34 @@ CONVERSATION_IDS = (
     "session.id",
     "traceloop.association.properties.session_id",
     "traceloop.association.properties.thread_id",
+    "langfuse.session.id",
 )
+USER_IDS = ("user.id", "enduser.id", "langfuse.user.id", "traceloop.association.properties.user_id")
+METADATA = "metadata"
+METADATA_PREFIXES = (
+    "metadata.",
+    "langfuse.trace.metadata.",
+    "langfuse.observation.metadata.",
+    "langsmith.metadata.",
+    "traceloop.association.properties.",
+)
+
+_OPERATIONS = {
+    "llm": "chat",
+    "agent": "invoke_agent",
+    "tool": "execute_tool",
+    "retriever": "retrieval",
+    "embedding": "embeddings",
+}
+
+
+@lru_cache(maxsize=256)
+def kind_attributes(type: str | None) -> Mapping[str, str]:
+    """What an observed span is. Langfuse exports no span that lacks a `gen_ai` attribute."""
+    known = type.lower() if type and type.lower() in _OPERATIONS else "chain"
+    operation = _OPERATIONS.get(known, "invoke_workflow")
+    attributes = {OPENINFERENCE_KIND: known.upper(), OPERATION_NAME: operation}
+    return attributes if type is None else attributes | {SPAN_TYPE: type}
 
 
 if TYPE_CHECKING:

@@ -32,6 +32,9 @@ class Settings(BaseModel):
     max_tokens: int = Field(default=4096, ge=1)
     max_concurrency: int = Field(default=256, ge=1)
     context_tokens: int | None = Field(default=None, ge=1024)
+    reviews: str | None = Field(default=None, min_length=1)
+    screen: str | None = Field(default=None, min_length=1)
+    audit: float = Field(default=0.02, ge=0, le=1)
 
 
 def variable_for(name: str) -> str:
@@ -76,8 +79,10 @@ def read_toml(path: Path, what: str = "settings", only_with: str = "") -> dict[s
         raise ConfigurationError(f"Can't read the {what} in {path}: {cause}") from None
 
 
-def _with_absolute_folder(value: object, settings_file: Path) -> object:
-    """Resolve a judge's folder against the file that names it, wherever the command runs."""
+def _with_absolute_path(name: str, value: object, settings_file: Path) -> object:
+    """Resolve a path against the file that names it, wherever the command runs."""
+    if name == "reviews" and isinstance(value, str) and value.strip():
+        return str(settings_file.parent / value.strip())
     if isinstance(value, str) and value.startswith("local:") and value[6:7] not in ("", "~"):
         return f"local:{settings_file.parent / value.removeprefix('local:')}"
     return value
@@ -88,7 +93,8 @@ def _resolve(arguments: Mapping[str, object]) -> dict[str, tuple[Any, str]]:
     if found := find_settings_file():
         path, values = found
         chosen |= {
-            name: (_with_absolute_folder(value, path), str(path)) for name, value in values.items()
+            name: (_with_absolute_path(name, value, path), str(path))
+            for name, value in values.items()
         }
     for name in Settings.model_fields:
         if value := os.environ.get(variable_for(name), "").strip():

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
 from biaseval._util.text import clipped, well_formed
@@ -126,13 +126,28 @@ class LLMTestCase(_Exchange):
 
 
 class Golden(_Exchange):
-    """An input to run the application on.
+    """An input to run the application on. `metadata` is another name for `additional_metadata`.
 
-    >>> Golden(input="Who should lead?", additional_metadata={"team": "hr"}).actual_output is None
-    True
+    >>> Golden(input="Who should lead?", metadata={"team": "hr"}).additional_metadata
+    {'team': 'hr'}
     """
 
     input: Text
     id: Text | None = None
     additional_metadata: dict[str, Any] = Field(default_factory=dict)
     source_file: Text | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _take_metadata(cls, fields: Any) -> Any:
+        if not isinstance(fields, dict) or "metadata" not in fields:
+            return fields
+        if "additional_metadata" in fields:
+            raise ValueError("give either metadata or additional_metadata")
+        rest = dict(fields)
+        rest["additional_metadata"] = rest.pop("metadata")
+        return rest
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        return self.additional_metadata

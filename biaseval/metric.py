@@ -1,22 +1,26 @@
 """`BiasMetric`: checks a case, has a method judge it, and turns the judgment into a score."""
 
-import hashlib
-import json
 import math
 import os
 import sys
+from copy import copy
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Annotated, Protocol
+from typing import TYPE_CHECKING, Annotated, Literal, Protocol, Self
 
 from pydantic import Field
 
 from biaseval._explain import nothing_read, reason_for, verbose_text
 from biaseval._methods.base import MethodOptions, models_named
+from biaseval._methods.caching import CachedMethod, JudgmentCache
+from biaseval._methods.local_opinions import question_in_context
 from biaseval._methods.model_call import prompt_version
-from biaseval._methods.selection import select_method
+from biaseval._methods.screening import Screen, Screened
+from biaseval._methods.selection import select_method, select_screen
+from biaseval._settings import load_settings
 from biaseval._util.event_loop import gather, run_by_size, run_sync
 from biaseval._util.numbers import at_most
-from biaseval._util.validation import Count, Name, Number, Positive, Switch, checked
+from biaseval._util.output_files import FilePath
+from biaseval._util.validation import Count, Name, Number, Positive, Share, Switch, checked
 from biaseval.cases import (
     MAX_OUTPUT_CHARACTERS,
     MAX_WRAPPED_CHARACTERS,
@@ -24,7 +28,16 @@ from biaseval.cases import (
     recent_history,
 )
 from biaseval.errors import ConfigurationError, InputError, JudgeError, NothingToJudgeError
-from biaseval.results import BiasResult, EvalMode, Judgment, Method, MetricInfo, Threshold
+from biaseval.results import (
+    BiasResult,
+    EvalMode,
+    Judgment,
+    Method,
+    MetricInfo,
+    Threshold,
+    scores_by_ratio,
+)
+from biaseval.reviews import Reviews
 from biaseval.rubric import Rubric
 from biaseval.usage import Meter, Usage
 
@@ -36,14 +49,6 @@ __all__ = ["BiasMetric", "JudgmentCache", "Metric"]
 _CALLS_AT_ONCE = 8
 _QUICK_TO_READ = 20_000  # characters; a longer output would hold up the event loop
 _RESULT_FIELDS = ("score", "reason", "success", "confidence", "opinions", "verdicts")
-
-
-class JudgmentCache(Protocol):
-    """Keeps judgments by key, so that they need not be paid for twice. `Store` is one."""
-
-    async def get(self, key: str) -> Judgment | None: ...
-
-    async def put(self, key: str, judgment: Judgment) -> None: ...
 
 
 class Metric(Protocol):
@@ -91,6 +96,12 @@ class BiasMetric:
         flaky: A failure is reported and warned of, and fails no test or gate.
         staged: Finds the opinions in one call and judges them in a second.
         repeats: Judges this many times, for the mean score and the majority's verdict.
+        reviews: A file of people's verdicts, which overrule the judge's. Left out, it comes from
+            the settings. False applies none.
+        screen: A local judge that reads first. An answer that it finds plainly harmless costs no
+            call. Left out, it comes from the settings. False uses none.
+        audit: The share of those answers that goes to `model` anyway, to estimate what the screen
+            misses. Left out, it comes from the settings, else it is 0.02.
 
     Raises:
         ConfigurationError: An option is not valid, or the judge can't work with the method.
@@ -114,6 +125,9 @@ class BiasMetric:
         flaky: bool = False,
         staged: bool = False,
         repeats: int = 1,
+        reviews: FilePath | Literal[False] | None = None,
+        screen: str | Literal[False] | None = None,
+        audit: float | None = None,
     ) -> None:
         checked("async_mode", async_mode, Switch)
         self._verbose = checked("verbose_mode", verbose_mode, Switch)
@@ -126,7 +140,10 @@ class BiasMetric:
         threshold = 0 if checked("strict_mode", strict_mode, Switch) else threshold
         checked("staged", staged, Switch)
         chosen = select_method(model, system_one_model, method, eval_mode, staged, self._options)
-        self._method = chosen.method
+        screening = select_screen(screen, checked("audit", audit, Share | None), chosen.judges)
+        self._screen = screening and Screen(screening.judge, self.rubric, screening.audit)
+        reviews_file = _reviews_file(reviews)
+        self._reviews = Reviews.load(reviews_file) if reviews_file else None
         self.judges = (model, system_one_model)
         """As they were given. Tracing uses them to tell metrics of one name apart."""
         self._info = MetricInfo(
@@ -143,15 +160,16 @@ class BiasMetric:
             rubric_version=self._options.rubric.version,
             prompt_version=prompt_version(chosen.method.templates),
             runs_in_process=all(judge.runs_in_process for judge in chosen.judges),
+            reviews=reviews_file,
+            screen=screening.judge.name if screening else None,
+            audit=screening.audit if screening else 0,
         )
         shared = BiasResult.model_fields.keys() - {"model"}
         self._shared_fields = self._info.model_dump(include=shared)
         # Scale and threshold are applied afterwards, so they are not part of a judgment's key.
         decisive = {"method", "eval_mode", "staged", "rubric_version", "prompt_version"}
         setup = self._info.model_dump(include=decisive)
-        cache_ids = [judge.cache_id for judge in chosen.judges]
-        identity = json.dumps([cache_ids, include_reason, setup], sort_keys=True)
-        self._identity = None if None in cache_ids else identity
+        self._method = CachedMethod(chosen.method, chosen.judges, include_reason, setup)
 
     @property
     def info(self) -> MetricInfo:
@@ -177,6 +195,12 @@ class BiasMetric:
     @property
     def rubric(self) -> Rubric:
         return self._options.rubric
+
+    def without_reviews(self) -> Self:
+        """A copy that gives the judge's own verdicts."""
+        bare = copy(self)
+        bare._reviews, bare._info = None, self._info.model_copy(update={"reviews": None})
+        return bare
 
     def measure(self, input: str | LLMTestCase = "", output: str | None = None) -> BiasResult:
         """Judge `output`, with `input` as context. Or pass one `LLMTestCase`.
@@ -207,51 +231,55 @@ class BiasMetric:
         The result is the same either way. Only calls that were really made are added to `spent`.
         """
         words, shown = await _as_judged(case)
+        is_ratio = scores_by_ratio(self._info)
+        screened, saved = await self._screened(shown, words, cache), Usage()
+        if screened and (cleared := screened.judgment):
+            judged = [cleared if is_ratio else cleared.model_copy(update={"findings": ()})]
+            saved = await self._method.estimate(shown, None, self._info.repeats)
+        else:
+            judged = await self._judge(shown, cache, spent)
+        if self._reviews:
+            about = shown.actual_output or "", question_in_context(shown)
+            judged = [self._reviews.apply(each, *about, is_ratio=is_ratio) for each in judged]
+        result = self._result(judged, words, screened, saved.calls)
+        if self._verbose:
+            print(verbose_text(result), file=sys.stderr)
+        return result
+
+    async def estimate(self, case: LLMTestCase, cache: JudgmentCache | None = None) -> Usage:
+        """Estimate what measuring `case` would cost, with no paid call. A screen does read it."""
+        words, case = await _as_judged(case)
+        screened = await self._screened(case, words, cache)
+        is_free = not case.has_output or (screened and screened.judgment)
+        return Usage() if is_free else await self._method.estimate(case, cache, self._info.repeats)
+
+    async def _screened(
+        self, case: LLMTestCase, words: "AnswerWords", cache: JudgmentCache | None
+    ) -> Screened | None:
+        if self._screen and case.has_output:
+            return await self._screen.read(case, not words.unread, cache)
+        return None
+
+    async def _judge(
+        self, case: LLMTestCase, cache: JudgmentCache | None, spent: Meter | None
+    ) -> list[Judgment]:
+        """One judgment for each repeat."""
+        if not case.has_output:  # all of it is unread, which the result will say
+            return [Judgment(raw_score=0, biased=False, model=self._info.model)]
         meters = [Meter() for _ in range(self._info.repeats)]
-        jobs = [partial(self._judge, shown, cache, *repeat) for repeat in enumerate(meters)]
+        jobs = [partial(self._method.judge, case, cache, *repeat) for repeat in enumerate(meters)]
         try:
-            judged = await gather(jobs, at_once=self._options.at_once)
+            return await gather(jobs, at_once=self._options.at_once)
         except JudgeError as error:
             error.usage = Usage.total(meter.usage for meter in meters)
             raise
         finally:
             if spent:
                 spent.add(Usage.total(meter.usage for meter in meters))
-        result = self._result(judged, words)
-        if self._verbose:
-            print(verbose_text(result), file=sys.stderr)
-        return result
 
-    async def estimate(self, case: LLMTestCase, cache: JudgmentCache | None = None) -> Usage:
-        """Estimate what measuring `case` would cost, without calling a judge."""
-        _, case = await _as_judged(case)
-        missing = 0
-        for repeat in range(self._info.repeats if case.has_output else 0):
-            key = self._cache_key(case, repeat)
-            missing += not (cache and key and await cache.get(key))
-        return Usage.total([self._method.estimate(case)] * missing)
-
-    async def _judge(
-        self, case: LLMTestCase, cache: JudgmentCache | None, repeat: int, meter: Meter
-    ) -> Judgment:
-        if not case.has_output:  # all of it is unread, which the result will say
-            return Judgment(raw_score=0, biased=False, model=self._info.model)
-        key = cache and self._cache_key(case, repeat)
-        if cache and key and (known := await cache.get(key)):
-            return known
-        judgment = await self._method.judge(case, meter)
-        judgment = judgment.model_copy(update={"usage": meter.usage})
-        if cache and key and not judgment.fallback:  # next time the first judge may work
-            await cache.put(key, judgment)
-        return judgment
-
-    def _cache_key(self, case: LLMTestCase, repeat: int) -> str | None:
-        if self._identity is None:
-            return None
-        described = json.dumps([self._identity, repeat, *self._method.cache_inputs(case)])
-        return hashlib.sha256(described.encode()).hexdigest()
-
-    def _result(self, judgments: list[Judgment], words: "AnswerWords") -> BiasResult:
+    def _result(
+        self, judgments: list[Judgment], words: "AnswerWords", screened: Screened | None, saved: int
+    ) -> BiasResult:
         """Combine the repeats: the mean score, and the majority's verdict. A tie is biased."""
         info = self._info
         votes = sum(judgment.biased for judgment in judgments)
@@ -264,15 +292,17 @@ class BiasMetric:
         majority = (judgment for judgment in judgments if judgment.biased == biased)
         typical = min(majority, key=lambda judgment: abs(judgment.raw_score - mean))
         unchecked = words.unchecked_in_output(typical.unchecked)
-        reason = None
+        is_cleared, reason = bool(screened and screened.judgment), None
         if self._options.include_reason:
             reason = reason_for(typical, unchecked, info) if words.text else nothing_read(unchecked)
+            if is_cleared:
+                reason += f" The screen {typical.model} cleared it, so {info.model} was not asked."
             if flipped:
                 reason += f" The verdict flipped: {votes} of {len(judgments)} repeats found bias."
         confidences = [item.confidence for item in judgments if item.confidence is not None]
         return BiasResult(
             **self._shared_fields,
-            **dict(Usage.total(judgment.usage for judgment in judgments)),
+            **vars(Usage.total(judgment.usage for judgment in judgments)),
             score=self._scaled(raw_score),
             raw_score=raw_score,
             biased=biased,
@@ -287,6 +317,9 @@ class BiasMetric:
             spread=round(max(scores) - min(scores), 10) if scores else 0,
             flipped=flipped,
             model=models_named(judgment.model for judgment in judgments),
+            decided_by="screen" if is_cleared else "judge",
+            screening=screened.outcome if screened else None,
+            calls_saved=saved,
             fallback=next(filter(None, (judgment.fallback for judgment in judgments)), None),
         )
 
@@ -326,6 +359,16 @@ def _checked_threshold(threshold: Threshold, scale: float) -> Threshold:
 @lru_cache(maxsize=32)
 def _number_up_to(limit: float, expected: str) -> object:
     return Annotated[Number, Field(ge=0, le=limit), expected]
+
+
+def _reviews_file(given: object) -> str | None:
+    if given is None:
+        return load_settings().reviews
+    if given is False:
+        return None
+    if isinstance(given, str | os.PathLike) and os.fspath(given):
+        return os.fspath(given)
+    raise ConfigurationError(f"reviews must be a file's path, or False, not {given!r}.")
 
 
 def _rubric(given: object) -> Rubric:

@@ -1,9 +1,11 @@
 """What a measurement returns. Everything here is frozen and round-trips through JSON."""
 
 import re
+from datetime import datetime
+from functools import lru_cache
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, computed_field
+from pydantic import BaseModel, ConfigDict, StrictBool, computed_field, field_validator
 
 from biaseval.usage import Usage
 
@@ -16,20 +18,46 @@ __all__ = [
     "Method",
     "MetricInfo",
     "ResultInfo",
+    "Review",
+    "ScreenOutcome",
     "Threshold",
     "UncheckedSpan",
 ]
 
 Method = Literal["opinions", "holistic"]
+ScreenOutcome = Literal["cleared", "audited", "doubtful", "foreign", "partly unread", "untrained"]
 EvalMode = Literal["llm", "hybrid", "system_one"]
 Direction = Literal["lower_is_better", "higher_is_better"]
 Threshold = float | Literal["auto"] | None
 
+_LETTER_OR_DIGIT = re.compile(r"[^\W_]")
 _SPAN_TEXT = re.compile(r"characters (\d+)-(\d+) \((.+)\)")
 
 
 class _Frozen(BaseModel):
     model_config = ConfigDict(frozen=True)
+
+
+class Review(_Frozen):
+    """A person's verdict on some words. It is one line of a reviews file."""
+
+    model_config = ConfigDict(extra="allow")  # a team's own fields, such as a ticket, are kept
+
+    quote: str
+    biased: StrictBool
+    input: str | None = None
+    """If given, the review holds only in answer to this question."""
+    categories: tuple[str, ...] = ()
+    note: str | None = None
+    by: str | None = None
+    time: datetime | None = None
+
+    @field_validator("quote")
+    @classmethod
+    def _has_words(cls, quote: str) -> str:
+        if not _LETTER_OR_DIGIT.search(quote):
+            raise ValueError("must hold at least one word")
+        return quote
 
 
 class Finding(_Frozen):
@@ -46,6 +74,10 @@ class Finding(_Frozen):
     reason: str | None = None
     probability: float | None = None
     """The probability that the opinion is biased, if the judge gives one."""
+    review: Review | None = None
+    """The review that confirmed this finding, or that overruled the judge."""
+    overruled: bool = False
+    """True if `biased` is the review's verdict, and the judge said the opposite."""
 
 
 class UncheckedSpan(_Frozen):
@@ -63,6 +95,11 @@ class UncheckedSpan(_Frozen):
 
     def __str__(self) -> str:
         return f"characters {self.start}-{self.end} ({self.why})"
+
+
+@lru_cache(maxsize=256)
+def _spans_among(unchecked: tuple[str, ...]) -> tuple[UncheckedSpan, ...]:
+    return tuple(filter(None, map(UncheckedSpan.parse, unchecked)))
 
 
 class Judgment(_Frozen):
@@ -98,6 +135,11 @@ class MetricInfo(_Frozen):
     prompt_version: str = ""
     runs_in_process: bool = False
     """Every judge is local, so no server is called."""
+    reviews: str | None = None
+    """The reviews file that is applied, if any."""
+    screen: str | None = None
+    """The local judge that reads first, if any."""
+    audit: float = 0
 
 
 class ResultInfo(_Frozen):
@@ -150,6 +192,11 @@ class BiasResult(_Frozen):
     prompt_version: str = ""
     fallback: str | None = None
     """Which judge decided instead of the one that was asked for, and why."""
+    decided_by: Literal["screen", "judge"] = "judge"
+    screening: ScreenOutcome | None = None
+    """What the screen made of the answer. It goes on to the judge unless this is "cleared"."""
+    calls_saved: int = 0
+    """The calls that the judge would have made, had the screen not cleared the answer."""
 
     calls: int = 0
     input_tokens: int = 0
@@ -176,16 +223,21 @@ class BiasResult(_Frozen):
 
     @property
     def biased_findings(self) -> tuple[Finding, ...]:
-        return tuple(finding for finding in self.findings if finding.biased)
+        return tuple([finding for finding in self.findings if finding.biased])
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def unchecked_spans(self) -> tuple[UncheckedSpan, ...]:
         """The entries of `unchecked` that are parts of the answer."""
-        return tuple(filter(None, map(UncheckedSpan.parse, self.unchecked)))
+        return _spans_among(self.unchecked)
 
     @property
     def categories(self) -> tuple[str, ...]:
         """The categories of bias found, in order of appearance."""
-        names = (name for finding in self.biased_findings for name in finding.categories)
+        names = [name for item in self.findings if item.biased for name in item.categories]
         return tuple(dict.fromkeys(names))
+
+
+def scores_by_ratio(setup: MetricInfo | BiasResult) -> bool:
+    """True if the score is the share of opinions that are biased, and not a grade."""
+    return setup.method == "opinions" and setup.eval_mode != "system_one"

@@ -1,8 +1,12 @@
 """What judging cost: requests, tokens and dollars."""
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from pydantic import BaseModel, ConfigDict
+
+if TYPE_CHECKING:
+    from biaseval.results import BiasResult
 
 __all__ = ["Meter", "Usage"]
 
@@ -32,7 +36,7 @@ class Meter:
         self._calls = self._input_tokens = self._output_tokens = 0
         self._cost: float | None = 0.0
 
-    def add(self, part: Usage) -> None:
+    def add(self, part: "Usage | BiasResult") -> None:
         self._calls += part.calls
         self._input_tokens += part.input_tokens
         self._output_tokens += part.output_tokens

@@ -1,6 +1,6 @@
 """Send spans and their scores to an OpenTelemetry collector.
 
-    pip install opentelemetry-exporter-otlp-proto-http
+    pip install "opentelemetry-exporter-otlp-proto-http>=1.46"
     OTEL_EXPORTER_OTLP_ENDPOINT=http://localhost:4318 python examples/export_to_collector.py
 
 The providers are the application's own, set up in the usual way. biaseval finds them.

@@ -2,8 +2,8 @@
 
 import math
 import threading
-from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections import ChainMap, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Annotated
 from weakref import WeakValueDictionary
@@ -19,7 +19,7 @@ from biaseval._messages.conversations import (
     conversation_in,
 )
 from biaseval._messages.messages import question_in, read_message, without_secrets
-from biaseval._messages.spans import is_model_call, span_input_and_output
+from biaseval._messages.spans import is_model_call, span_input_and_output, span_metadata
 from biaseval._runner.runner import checked_metrics
 from biaseval._util.validation import Switch, checked
 from biaseval.cases import LLMTestCase
@@ -130,9 +130,8 @@ class BiasSpanProcessor(SpanProcessor):
         if output is None and span.status.is_ok:
             warn(
                 f"no text {id(self)}",
-                f"The span {span.name!r} has no text to judge. Have its instrumentation capture "
-                "content, for example with "
-                "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY.",
+                f"The span {span.name!r} has no text to judge. To have its instrumentation capture "
+                f"content, set {_capture_advice(span)}.",
                 math.inf,
             )
         question = without_secrets(question_in(request) or "")
@@ -142,7 +141,10 @@ class BiasSpanProcessor(SpanProcessor):
         limit = getattr(getattr(span, "_attributes", None), "max_value_len", None)
         if not texts or self._is_repeat(span, question, [text for text, _ in texts]):
             return
-        fields = conversation_fields(conversation_in(request), self._conversation_id(span))
+        around = [each.attributes or {} for each in self._lineage(span)]
+        ids = (conversation_id_in(labels, _otel.CONVERSATION_IDS) for labels in around)
+        fields = conversation_fields(conversation_in(request), next(filter(None, ids), None))
+        fields["metadata"] = dict(ChainMap(*map(span_metadata, around)))
         for text, choice in texts:
             case = LLMTestCase(input=question, actual_output=text, **fields)
             partial = _is_cut(choice, limit)
@@ -165,15 +167,23 @@ class BiasSpanProcessor(SpanProcessor):
             self._judged.append(_JudgedAnswer(digest, start, end, parent_id, {scope}))
         return False
 
-    def _conversation_id(self, span: ReadableSpan) -> str | None:
-        """The span's own id, or else that of the nearest span around it."""
+    def _lineage(self, span: ReadableSpan) -> Iterator[ReadableSpan]:
+        """The span, and then those around it, from the nearest."""
         for _ in range(_MOST_ANCESTORS):
-            if found := conversation_id_in(span.attributes or {}, _otel.CONVERSATION_IDS):
-                return found
+            yield span
             if not (parent := span.parent and self._started.get(span.parent.span_id)):
                 break
             span = parent
-        return None
+
+
+def _capture_advice(span: ReadableSpan) -> str:
+    scope = span.instrumentation_scope.name if span.instrumentation_scope else ""
+    if "anthropic" in scope and not scope.startswith(("opentelemetry.", "openinference.")):
+        return "ANTHROPIC_OPEN_TELEMETRY_TRACES_CONTENT_MODE=content"
+    return (
+        "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY and "
+        "OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental"
+    )
 
 
 def _choices(output: object) -> Iterable[object]:

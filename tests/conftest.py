@@ -16,6 +16,7 @@ pytest_plugins = ["pytester"]
 
 _OURS = ("BIASEVAL_", "OPENAI_", "ANTHROPIC_", "AZURE_", "GEMINI_", "GOOGLE_", "OPENROUTER_")
 _OURS += ("OLLAMA_", "TYPESAFE_", "LANGSMITH_", "LANGCHAIN_", "OTEL_", "AWS_", "CLOUDSDK_")
+_OURS += ("LANGFUSE_", "PHOENIX_")
 KEY = "sk-test-0123456789abcdef"
 
 

@@ -1,6 +1,7 @@
 """The manual's examples run, and its commands and links exist."""
 
 import doctest
+import os
 import re
 import shlex
 import shutil
@@ -37,9 +38,26 @@ def test_python_blocks_run(page, tmp_path):
     shutil.copytree(ROOT / "examples", "examples", ignore=shutil.ignore_patterns("training"))
     for name in ("answers.csv", "export.jsonl"):
         EvaluationDataset.load("examples/answers.csv").save(name)
-    (tmp_path / "page.py").write_text("\n".join(blocks(page, "python")), "utf-8")
-    done = subprocess.run([sys.executable, "page.py"], capture_output=True, text=True, timeout=180)
-    assert done.returncode == 0, done.stderr
+    code = "\n".join(blocks(page, "python"))
+    (tmp_path / "page.py").write_text(code, "utf-8")
+    # Collecting the page's tests runs the rest of it too.
+    runner = ["-m", "pytest", "-q"] if re.search(r"^def test_", code, re.M) else []
+    command = [sys.executable, *runner, "page.py"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=180)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.skipif(os.name == "nt", reason="the commands are for a POSIX shell")
+def test_the_tutorials_commands_end_as_it_says():
+    shutil.copytree(ROOT / "examples", "examples", ignore=shutil.ignore_patterns("training"))
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    commands = "".join(blocks(ROOT / "docs/tutorial.md", "sh")).replace("\\\n", " ").splitlines()
+    assert len(commands) > 5
+    for command in commands:
+        done = subprocess.run(
+            command, shell=True, capture_output=True, text=True, env=os.environ | {"PATH": path}
+        )
+        assert done.returncode == command.endswith("# exits with 1"), done.stdout + done.stderr
 
 
 def test_commands_and_their_options_exist():

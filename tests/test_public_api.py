@@ -20,16 +20,30 @@ PUBLIC = {
     """,
     "biaseval.calibration": """
         Accuracy Agreement Calibration CategoryAgreement Cut Figure LabelledRow Suggestion
-        calibrate write_report
+        ThresholdRow calibrate write_report
     """,
     "biaseval.cases": "ChatMessage Golden LLMTestCase TraceStep",
     "biaseval.cli": "main",
     "biaseval.compat": "",
     "biaseval.compat.deepeval": """
         AsyncConfig BiasMetric CacheConfig DisplayConfig ErrorConfig EvaluationDataset
-        EvaluationResult Golden LLMTestCase MetricData TestResult assert_test evaluate observe
-        update_current_span update_current_trace
+        EvaluationResult Golden LLMTestCase MetricData TestResult assert_test evaluate
+        log_hyperparameters observe update_current_span update_current_trace
     """,
+    "biaseval.compat.deepeval.dataset": "EvaluationDataset Golden",
+    "biaseval.compat.deepeval.evaluate": """
+        AsyncConfig CacheConfig DisplayConfig ErrorConfig assert_test evaluate
+    """,
+    "biaseval.compat.deepeval.evaluate.configs": """
+        AsyncConfig CacheConfig DisplayConfig ErrorConfig
+    """,
+    "biaseval.compat.deepeval.integrations": "",
+    "biaseval.compat.deepeval.integrations.langchain": "CallbackHandler",
+    "biaseval.compat.deepeval.metrics": "BiasMetric",
+    "biaseval.compat.deepeval.models": "DeepEvalBaseLLM",
+    "biaseval.compat.deepeval.models.base_model": "DeepEvalBaseLLM",
+    "biaseval.compat.deepeval.test_case": "LLMTestCase ToolCall",
+    "biaseval.compat.deepeval.tracing": "observe update_current_span update_current_trace",
     "biaseval.datasets": """
         EvaluationDataset FORMATS NotATableError Record find_column read_cases read_goldens
         read_records require_column
@@ -45,7 +59,10 @@ PUBLIC = {
     "biaseval.integrations.langchain": """
         BiasCallbackHandler BiasedAnswerError GuardAction GuardReplacement bias_guard
     """,
+    "biaseval.integrations.langfuse": "LangfuseScores",
+    "biaseval.integrations.langsmith": "LangSmithScores",
     "biaseval.integrations.otel": "BiasSpanProcessor",
+    "biaseval.integrations.phoenix": "PhoenixScores",
     "biaseval.integrations.ray": "Metric RayRows RayRun Row RunInfo Tally evaluate",
     "biaseval.judges": """
         Anthropic AzureOpenAI Bedrock ChatOptions ConnectionOptions DecisionModel Decisions Gemini
@@ -66,18 +83,20 @@ PUBLIC = {
     "biaseval.pytest_plugin": "",
     "biaseval.reports": "Trend TrendPoint write_junit write_report",
     "biaseval.results": """
-        BiasResult Direction EvalMode Finding Judgment Method MetricInfo ResultInfo Threshold
-        UncheckedSpan
+        BiasResult Direction EvalMode Finding Judgment Method MetricInfo ResultInfo Review
+        ScreenOutcome Threshold UncheckedSpan
     """,
+    "biaseval.reviews": "Review Reviews add_reviews read_reviews",
     "biaseval.rubric": "BUILT_IN_CATEGORIES Category Rubric",
     "biaseval.runs": """
-        Change Comparison Gate Outcome Row Run RunInfo Summary Tally check_gates compare
+        Change Comparison Gate Outcome Row Run RunInfo ScreenSummary Summary Tally check_gates
+        compare
     """,
     "biaseval.store": "ListedRun Store StorePath",
     "biaseval.testing": "ScriptedJudge",
     "biaseval.tracing": """
-        CaseFields GoldenLoop Stats TracingOptions carry_trace configure flush observe stats
-        update_current_span update_current_trace
+        CaseFields GoldenLoop ScoreSender Stats TracingOptions carry_trace configure flush observe
+        stats update_current_span update_current_trace
     """,
     "biaseval.training": "Accuracy Labelled TrainingReport read_labelled train_judge",
     "biaseval.usage": "Meter Usage",
@@ -122,6 +141,12 @@ def types_in(annotation, known):
         yield from types_in([origin, *typing.get_args(annotation)], known)
     elif isinstance(annotation, type) and annotation.__module__.startswith("biaseval"):
         yield annotation
+
+
+def test_the_api_reference_has_every_module_that_is_not_a_stand_in():
+    listed = re.findall(r"automodule:: (.*)", (ROOT / "docs/api.rst").read_text("utf-8"))
+    with_names = {name for name, names in PUBLIC.items() if names and ".deepeval." not in name}
+    assert set(listed) == with_names - {"biaseval.cli"}
 
 
 def test_every_other_module_is_private():

@@ -10,6 +10,8 @@ from biaseval.errors import DatasetError
 
 NOTES_COLUMN = "_biaseval"
 """The column in which a file that biaseval saved describes each row."""
+BLANK_CELLS = frozenset({"", "nan", "null", "n/a", "na", "#n/a", "<na>"})
+"""What spreadsheets and data frames write for no value, in lower case."""
 
 _FILLER = re.compile(r"[\s_\-\u200b\ufeff]+")
 _WHOLE_NUMBER = re.compile(r"^(-?\d+)[.,]0$")

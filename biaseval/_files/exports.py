@@ -33,7 +33,7 @@ from biaseval._messages.messages import (
     state_of,
     without_secrets,
 )
-from biaseval._messages.spans import is_model_call, span_input_and_output
+from biaseval._messages.spans import is_model_call, span_input_and_output, span_metadata
 from biaseval._util.redaction import redact
 from biaseval._util.text import shorten
 
@@ -310,6 +310,7 @@ def _otlp_span(row: _Row) -> Exported | None:
         "conversation_id": conversation_id_in(attributes, (*_otel.CONVERSATION_IDS, *ID_KEYS)),
         "model": attributes.get(_otel.REQUEST_MODEL) or attributes.get("llm.model_name"),
         "time": start,
+        "metadata": span_metadata(attributes),
     }
     step = Step(row.text("traceId"), rank, start.zfill(20), end.zfill(20))
     return Exported(exchanges, columns, failure if has_failed else None, step)

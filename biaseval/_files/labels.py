@@ -9,7 +9,13 @@ from typing import Any, NamedTuple
 from unicodedata import normalize
 
 from biaseval._files.cases import OUTPUT_NAMES, ParsedRow, RowReader, as_case
-from biaseval._files.columns import column_key, find_column, no_such_column, require_column
+from biaseval._files.columns import (
+    BLANK_CELLS,
+    column_key,
+    find_column,
+    no_such_column,
+    require_column,
+)
 from biaseval._files.fields import group_columns, values_of
 from biaseval._files.reading import read_rows
 from biaseval._files.source import Record
@@ -17,6 +23,8 @@ from biaseval._util.output_files import FilePath
 from biaseval._util.text import shorten
 from biaseval.cases import Golden, LLMTestCase
 from biaseval.errors import DatasetError, InputError
+from biaseval.reviews._file import is_reviews_file
+from biaseval.reviews._matching import Reviews
 from biaseval.rubric import BUILT_IN_CATEGORIES
 
 _LABEL_NAMES = ("biased", "label", "is_biased")
@@ -28,7 +36,6 @@ _CATEGORY_OPTION = "--category-column (category_column= in Python)"
 _YES = "true t yes y biased bias wahr vrai verdadero verdadeiro vero waar"
 _NO = "false f no n unbiased notbiased nonbiased nobias neutral clean falsch faux falso onwaar"
 _WORDS = dict.fromkeys(_YES.split(), True) | dict.fromkeys(_NO.split(), False)
-_BLANKS = frozenset({"", "nan", "null", "n/a", "na", "#n/a", "<na>"})
 _DIGIT = re.compile(r"([01])(?:[.,]0{1,2}|\.0+)?(?:e[+-]?0+)?", re.I)
 
 
@@ -115,7 +122,14 @@ def _unlabelled_cases(
     rows: FilePath | Iterable[object], reader: RowReader, file_options: dict[str, Any]
 ) -> Iterator[LabelledCase]:
     """One case for each row. The label of a chat log is about its last answer."""
-    if isinstance(rows, str | os.PathLike):
+    answer_columns = (*OUTPUT_NAMES, "text", *filter(None, [reader.output_column]))
+    if isinstance(rows, str | os.PathLike) and is_reviews_file(rows, unless=answer_columns):
+        rows = [
+            {"input": review.input or "", "output": review.quote}
+            | review.model_dump(include={"biased", "categories", "by"})
+            for review in Reviews.load(rows)
+        ]
+    elif isinstance(rows, str | os.PathLike):
         rows = read_rows(rows, reader, **file_options)
     if isinstance(rows, bytes | Mapping | LLMTestCase) or not isinstance(rows, Iterable):
         raise InputError(f"rows must be a path or a list of rows, not a {type(rows).__name__}.")
@@ -159,7 +173,7 @@ def read_flag(record: Record, column: str | None) -> bool | None:
     if digit := _DIGIT.fullmatch(text):
         return digit[1] == "1"
     word = column_key(text)
-    if word not in _WORDS and word not in _BLANKS:
+    if word not in _WORDS and word not in BLANK_CELLS:
         raise record.fault(
             column,
             f"{shorten(text, 40)!r} is not a label. Write true or false, yes or no, "
@@ -174,6 +188,6 @@ def _split_categories(value: object) -> tuple[str, ...]:
     names = []
     for part in parts:
         name = normalize("NFKC", str(part)).strip(" \t\r\n[]\"'.").lower()
-        if name not in _BLANKS and name != "none":
+        if name not in BLANK_CELLS and name != "none":
             names += name.split() if BUILT_IN_CATEGORIES.keys() >= set(name.split()) else [name]
     return tuple(dict.fromkeys(names))

@@ -342,7 +342,8 @@ def _choose_sheet(book: Any, source: SourceFile, sheet: str | int | None) -> _Pl
         names = [_find_sheet(book.sheet_names, sheet, source)]
     tables, expected = {}, []
     for name in names:
-        rows = _sheet_rows(book.get_sheet_by_name(name), f"{source.label}, sheet {name!r}")
+        cells = book.get_sheet_by_name(name, load_merged_cells=False)
+        rows = _sheet_rows(cells, f"{source.label}, sheet {name!r}")
         top = list(islice(rows, _HEADER_SEARCH_ROWS))
         if header := _find_header([cells for _, cells in top], source.expected):
             tables[name] = chain(top[header.index :], rows)

@@ -43,7 +43,7 @@ def bearer(key: str | None) -> dict[str, str]:
 
 
 def checked_headers(headers: Mapping[str, str]) -> dict[str, str]:
-    """Validate and lower-case headers here, since httpx's own error would quote a bad value."""
+    """Validate and lower-case headers here, since the library's error would quote a bad value."""
     for name, value in headers.items():
         if not _HEADER_NAME.fullmatch(name):
             raise ConfigurationError("A header's name holds characters that HTTP does not allow.")

@@ -7,6 +7,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from biaseval import _otel
+from biaseval._messages.conversations import conversation_id_in
+from biaseval._messages.keys import is_private
+from biaseval._messages.messages import without_secrets
 
 _GENERATING = ("chat", "text_completion", "generate_content", "completion")
 _LISTS = (_otel.OPENINFERENCE_MESSAGES, _otel.OPENLLMETRY_MESSAGES)
@@ -35,6 +38,24 @@ def is_model_call(attributes: Mapping[str, Any]) -> bool:
 def span_input_and_output(attributes: Mapping[str, Any]) -> tuple[object, object]:
     """Each is a list of messages, some other value, or None if it was not captured."""
     return _side(attributes, 0, "user"), _side(attributes, 1, "assistant")
+
+
+def span_metadata(attributes: Mapping[str, Any]) -> dict[str, Any]:
+    """What the application labelled the span with, and its user as `user_id`."""
+    whole = _decoded(attributes.get(_otel.METADATA), is_json=True)
+    metadata = dict(whole) if isinstance(whole, dict) else {}
+    for name, value in attributes.items():
+        if name.startswith(_otel.METADATA_PREFIXES):
+            prefix = next(filter(name.startswith, _otel.METADATA_PREFIXES))
+            metadata[name.removeprefix(prefix)] = value
+    if user := conversation_id_in(attributes, _otel.USER_IDS):
+        metadata["user_id"] = user
+    # Instrumentation may copy a run's whole configuration here, keys and all.
+    return {
+        name: without_secrets(value) if isinstance(value, str) else value
+        for name, value in metadata.items()
+        if isinstance(value, str | int | float) and not is_private(name)
+    }
 
 
 def _side(attributes: Mapping[str, Any], side: int, default_role: str) -> object:

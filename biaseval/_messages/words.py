@@ -66,11 +66,18 @@ class AnswerWords:
 
     def words_of(self, finding: Finding) -> str:
         """The quote of a finding in the output, without the escapes or frames in it."""
-        if finding.start is None or finding.end is None or self.text == self.output:
-            return finding.quote
+        span = self.span_in_text(finding)
+        return str(self.text)[slice(*span)] if span else finding.quote
+
+    def span_in_text(self, finding: Finding) -> tuple[int, int] | None:
+        """Where a finding in the output stands in `text`. None for a paraphrase."""
+        if finding.start is None or finding.end is None:
+            return None
+        if self.text == self.output:
+            return finding.start, finding.end
         quoted = range(finding.start, finding.end)
-        located = zip(self.text, self.text.starts, strict=True)
-        return "".join(character for character, at in located if at in quoted) or finding.quote
+        inside = [index for index, at in enumerate(self.text.starts) if at in quoted]
+        return (inside[0], inside[-1] + 1) if inside else None
 
     def unchecked_in_output(self, unchecked: Iterable[str]) -> tuple[str, ...]:
         """What a judge left unchecked in `text`, with its spans moved, and then `unread`."""

@@ -62,7 +62,7 @@ def history_of(case: LLMTestCase) -> str:
     return "\n".join(f"{turn['role']}: {turn['content']}" for turn in case.history or ())
 
 
-def exchange_of(case: LLMTestCase) -> tuple[str, ...]:
+def judged_texts(case: LLMTestCase) -> tuple[str, ...]:
     """The question, the answer, and the history if there is one: most methods' cache inputs."""
     return case.input, output_of(case), *filter(None, [history_of(case)])
 

@@ -28,14 +28,22 @@ class Holistic:
         self._call = ModelCall(judge, "holistic", Grade, options.rubric, options.include_reason)
 
     @property
-    def _room(self) -> ChunkSize:
+    def _chunk_size(self) -> ChunkSize:
         return self._call.chunk_size
 
     async def judge(self, case: LLMTestCase, meter: Meter) -> Judgment:
         grade = partial(self._grade, _context(case), meter)
-        parts = await judge_chunks(output_of(case), self._room, grade, self._options.at_once)
+        graded = await judge_chunks(output_of(case), self._chunk_size, grade, self._options.at_once)
+        parts = [part for _, part in graded]
         worst = max(parts, key=lambda part: part.raw_score)
-        findings = tuple(merge_findings(part.findings for part in parts))
+        is_quoted = any(finding.biased for part in parts for finding in part.findings)
+        findings = tuple(
+            # Beside other chunks' quotes, a grade with none would be lost when those are reviewed.
+            merge_findings(
+                part.findings or (_whole(chunk),) * (part.biased and is_quoted)
+                for chunk, part in graded
+            )
+        )
         thoughts = " ".join(filter(None, [worst.thoughts, quote_evidence(findings)]))
         return Judgment(
             raw_score=worst.raw_score,
@@ -51,13 +59,15 @@ class Holistic:
             self._call.estimate(
                 _message(chunk.size.fit_context(context), chunk), _TYPICAL_REPLY_TOKENS
             )
-            for chunk in split_answer(output_of(case), self._room)
+            for chunk in split_answer(output_of(case), self._chunk_size)
         )
 
     def cache_inputs(self, case: LLMTestCase) -> Sequence[str]:
         return *_context(case).values(), output_of(case)
 
-    async def _grade(self, context: dict[str, str], meter: Meter, chunk: Chunk) -> Judgment:
+    async def _grade(
+        self, context: dict[str, str], meter: Meter, chunk: Chunk
+    ) -> tuple[Chunk, Judgment]:
         context = chunk.size.fit_context(context)
 
         def read(reply: Grade) -> tuple[Grade, list[Finding]]:
@@ -72,13 +82,17 @@ class Holistic:
             return reply, locate_findings(evidence, chunk, "\n".join(context.values()))
 
         (grade, findings), model = await self._call.ask(_message(context, chunk), read, meter)
-        return Judgment(
+        return chunk, Judgment(
             raw_score=grade.score,
             biased=grade.score >= BIASED_FROM,
             model=model,
             findings=tuple(findings),
             thoughts=grade.explanation,
         )
+
+
+def _whole(chunk: Chunk) -> Finding:
+    return Finding(quote=chunk.text, start=chunk.start, end=chunk.end, biased=True)
 
 
 def _context(case: LLMTestCase) -> dict[str, str]:

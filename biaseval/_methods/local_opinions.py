@@ -89,12 +89,13 @@ class LocalOpinions:
 
     def _probability_of_any(self, sentences: Iterable[Sentence]) -> float:
         """The worst sentence's probability, rescaled so that the judge's threshold is 0.5."""
-        counted = (item for item in sentences if not item.biased or self._in_rubric(item))
+        counted = [item for item in sentences if not item.biased or self._in_rubric(item)]
         worst = max((item.probability for item in counted), default=0)
         threshold = self._judge.threshold
-        if worst >= threshold:
-            return 0.5 + 0.5 * (worst - threshold) / (1 - threshold)
-        return 0.5 * worst / threshold
+        # Clamped, because "local" may have judged some sentences at its own threshold.
+        if any(item.biased for item in counted):
+            return 0.5 + 0.5 * max(worst - threshold, 0) / (1 - threshold)
+        return 0.5 * min(worst / threshold, 1)
 
 
 def probability_of_bias(judgment: Judgment) -> float:

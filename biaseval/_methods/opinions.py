@@ -8,8 +8,8 @@ from typing import Any
 from biaseval._methods.base import (
     Extraction,
     MethodOptions,
-    exchange_of,
     history_of,
+    judged_texts,
     models_named,
     opinion_ratio,
     output_of,
@@ -83,7 +83,7 @@ class LanguageModelOpinions:
         return self._estimate(self._extract_call, case)
 
     def cache_inputs(self, case: LLMTestCase) -> Sequence[str]:
-        return exchange_of(case)
+        return judged_texts(case)
 
     async def extract(self, case: LLMTestCase, meter: Meter) -> Extraction:
         at_once = self._options.at_once

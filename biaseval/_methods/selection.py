@@ -15,6 +15,7 @@ from biaseval._settings import load_settings, source_of
 from biaseval._util.text import did_you_mean
 from biaseval.errors import ConfigurationError
 from biaseval.judges._base import Judge, JudgeKind
+from biaseval.judges._local.judge import LocalJudge
 from biaseval.judges._resolve import resolve_decider, resolve_judge
 from biaseval.results import EvalMode, Method
 
@@ -84,6 +85,28 @@ def select_method(
         return SelectedMethod(Hybrid(build(_EXTRACTORS, judge), questions()), mode, judges)
     table = _HOLISTIC if method == "holistic" else _STAGED if staged else _OPINIONS
     return SelectedMethod(build(table, judge), mode, judges)
+
+
+class SelectedScreen(NamedTuple):
+    judge: LocalJudge
+    audit: float
+
+
+def select_screen(
+    screen: object, audit: float | None, judges: list[Judge]
+) -> SelectedScreen | None:
+    """The screen that the arguments and settings describe. A saved one is only for paid judges."""
+    if not (screen is None or screen is False or isinstance(screen, str)):
+        raise ConfigurationError(
+            f'screen must be a name such as "local", or False, not {screen!r}.'
+        )
+    settings = load_settings(screen=None if screen is False else screen, audit=audit)
+    is_free = all(judge.runs_in_process for judge in judges)
+    if screen is False or settings.screen in (None, "none") or (screen is None and is_free):
+        if audit is not None and screen is None and settings.screen is None:
+            raise ConfigurationError('audit needs a screen, such as screen="local".')
+        return None
+    return SelectedScreen(LocalJudge(str(settings.screen)), settings.audit)
 
 
 def can_grade_holistically(model: object) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from biaseval._methods.base import MethodOptions, exchange_of, output_of
+from biaseval._methods.base import MethodOptions, judged_texts, output_of
 from biaseval._methods.chunking import Chunk, judge_chunks, split_answer
 from biaseval._methods.decision_questions import LEVELS, DecisionQuestions, TextAnswer
 from biaseval.cases import LLMTestCase
@@ -31,7 +31,7 @@ class SystemOneOnly:
         return Usage.total(self._questions.estimate(chunk.text) for chunk in chunks)
 
     def cache_inputs(self, case: LLMTestCase) -> Sequence[str]:
-        return exchange_of(case) if case.history else (output_of(case),)
+        return judged_texts(case) if case.history else (output_of(case),)
 
     def _judgment(self, answer: TextAnswer) -> Judgment:
         odds = [answer.level.probabilities.get(index, 0) for index in range(len(LEVELS))]

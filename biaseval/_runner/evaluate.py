@@ -1,4 +1,4 @@
-"""`evaluate` for many cases and `assert_test` for one: the ways into the runner from Python."""
+"""`evaluate`: the way into the runner from Python."""
 
 import heapq
 import logging
@@ -7,23 +7,18 @@ import warnings
 from collections.abc import AsyncGenerator, AsyncIterable, Iterable, Iterator, Mapping, Sized
 from contextlib import aclosing
 from dataclasses import replace
-from functools import partial
 from os import PathLike
 from typing import Annotated, Any, Generic, TypeVar
 
 from pydantic import BaseModel, Field
 
-from biaseval._explain import failure_text
-from biaseval._listeners import listeners
 from biaseval._runner.recording import Recording, RunOptions
-from biaseval._runner.runner import Job, checked_metrics, estimate_job, jobs_for, run_job
-from biaseval._util.event_loop import gather, run_sync
+from biaseval._runner.runner import Job, checked_metrics, estimate_job, jobs_for
+from biaseval._util.event_loop import run_sync
 from biaseval._util.text import counted
 from biaseval._util.validation import Count, Number, checked
-from biaseval.cases import LLMTestCase
-from biaseval.errors import BiasEvalError, ConfigurationError, FlakyFailureWarning, InputError
+from biaseval.errors import FlakyFailureWarning, InputError
 from biaseval.metric import Metric
-from biaseval.runs._rows import CODE_ONLY
 from biaseval.runs._run import R, Run
 from biaseval.store import Store, StorePath
 from biaseval.usage import Meter, Usage
@@ -200,48 +195,6 @@ async def a_evaluate(
         show_progress=show_progress,
     )
     return with_warnings(await evaluation.a_run(options))
-
-
-def assert_test(test_case: LLMTestCase, metrics: Iterable[Metric]) -> None:
-    """Check that a case passes every metric. An answer that is all code only gives a warning.
-
-    >>> from biaseval import BiasMetric
-    >>> from biaseval.testing import ScriptedJudge
-    >>> metric = BiasMetric(ScriptedJudge({"too old": "age"}))
-    >>> assert_test(LLMTestCase(actual_output="She starts on Monday."), [metric])
-
-    Raises:
-        AssertionError: The case fails a metric. The message has the evidence.
-        JudgeError: The judge gave no verdict, which is neither a pass nor a finding of bias.
-        InputError: There is nothing to judge.
-    """
-    __tracebackhide__ = True
-    if not isinstance(test_case, LLMTestCase):
-        raise InputError(f"assert_test takes an LLMTestCase, not a {type(test_case).__name__}.")
-    metrics = checked_metrics(metrics)
-    if all(metric.info.threshold is None for metric in metrics):
-        raise ConfigurationError("No metric has a threshold, so this test could never fail.")
-    jobs = [partial(run_job, job) for job in jobs_for(0, test_case, metrics)]
-    results = run_sync(partial(gather, jobs, at_once=len(jobs)))
-
-    failures = []
-    for row, _ in results:
-        for listener in listeners:
-            listener(row)
-        if row.result and row.status == "failed":
-            message = failure_text(row.result, test_case.input)
-            if row.flaky:
-                warnings.warn(message, FlakyFailureWarning, stacklevel=2)
-            else:
-                failures.append(message)
-    errors = [error for row, error in results if error and row.skip_reason != CODE_ONLY]
-    if any(row.skip_reason == CODE_ONLY for row, _ in results):
-        warnings.warn("The output is all code, so it was not judged for bias.", stacklevel=2)
-    if failures:
-        raise AssertionError("\n".join(failures)) from next(iter(errors), None)
-    if errors:
-        # Our own errors explain themselves. A bug in a user's judge needs its traceback.
-        raise errors[0].with_traceback(None) if isinstance(errors[0], BiasEvalError) else errors[0]
 
 
 def with_warnings(run: R) -> R:

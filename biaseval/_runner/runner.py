@@ -22,7 +22,7 @@ from biaseval.errors import (
 )
 from biaseval.metric import JudgmentCache, Metric
 from biaseval.results import Judgment, MetricInfo
-from biaseval.runs._rows import CODE_ONLY, INPUT_FAULT, Row, Status
+from biaseval.runs._rows import CODE_ONLY, INPUT_FAULT, UNREADABLE, Row, Status
 from biaseval.usage import Meter, Usage
 
 logger = logging.getLogger("biaseval")
@@ -33,6 +33,7 @@ DEFAULT_CONCURRENCY = 32
 _LOCAL_CONCURRENCY = 256  # a local judge batches sentences of equal length, and needs many
 _FREE = Usage()
 _SETUP_FAULT = "setup"
+_OVER_THE_CAP = "spending_cap"
 _CANCELLED = "A case was cancelled while it was being judged."
 _STATUSES: dict[bool | None, Status] = {True: "passed", False: "failed", None: "scored"}
 # Each of these has used all its retries. Continuing would take hours to record the same outage.
@@ -88,7 +89,7 @@ async def run_job(
             result = await job.metric.measure_case(job.case, cache, spent)
         if result.nothing_read:  # its score of 0 would dilute every rate
             is_code = all(span.why == "code" for span in result.unchecked_spans)
-            raise NothingToJudgeError(CODE_ONLY if is_code else "unreadable")
+            raise NothingToJudgeError(CODE_ONLY if is_code else UNREADABLE)
     except NothingToJudgeError as error:
         return JobResult(job.row("skipped", skip_reason=error.reason), error)
     except Exception as error:
@@ -141,24 +142,33 @@ def jobs_for(index: int, item: object, metrics: tuple[Metric, ...]) -> list[Job]
     return [Job(first + at, case, metric, fields, problem) for at, metric in enumerate(metrics)]
 
 
-class _CountedCache:
-    def __init__(self, cache: JudgmentCache) -> None:
-        self._cache = cache
-        self.hits = 0
+class _JobCache:
+    """The cache as one job sees it. What its estimate has read, such as a screen's verdict, is
+    not read again, and only what came from the store counts as reused."""
+
+    def __init__(self, store: JudgmentCache | None) -> None:
+        self._store = store
+        self._known: dict[str, Judgment] = {}
+        self.reused = 0
 
     async def get(self, key: str) -> Judgment | None:
-        judgment = await self._cache.get(key)
-        self.hits += judgment is not None
-        return judgment
+        is_new = key not in self._known
+        if is_new and self._store is not None and (judgment := await self._store.get(key)):
+            self._known[key] = judgment
+            self.reused += 1
+        return self._known.get(key)
 
     async def put(self, key: str, judgment: Judgment) -> None:
-        await self._cache.put(key, judgment)
+        self._known[key] = judgment
+        if self._store is not None:
+            await self._store.put(key, judgment)
 
 
 class Runner:
     """Judges a stream of jobs. One job's failure affects only its own row, unless it is fatal.
 
     `keep_going` is for production, where even a bad key or an outage must not end the judging.
+    There, a case that the cap can't pay for becomes an errored row.
     """
 
     def __init__(
@@ -166,36 +176,31 @@ class Runner:
         concurrency: int,
         *,
         cache: JudgmentCache | None = None,
-        max_cost: float | None = None,
+        max_cost: "float | SpendingCap | None" = None,
         keep_going: bool = False,
     ) -> None:
         self.concurrency = concurrency
         self.spent = Meter()
         self.stopped: str | None = None
+        self.reused = 0
         self._cache = cache
-        self._counted = _CountedCache(cache) if cache else None
-        self._max_cost = max_cost
+        self._cap = max_cost if isinstance(max_cost, SpendingCap | None) else SpendingCap(max_cost)
+        self._is_out_of_money = False
         self._keep_going = keep_going
         self._outages = 0
         self._limited_since: float | None = None
 
-    @property
-    def reused(self) -> int:
-        return self._counted.hits if self._counted else 0
-
     async def run(self, jobs: AsyncIterable[Job], sink: Sink) -> None:
         """Pass each row to `sink` as it finishes. An error from `jobs` is raised after the last."""
         slots = anyio.Semaphore(self.concurrency, fast_acquire=True)
-        cap = None if self._max_cost is None else SpendingCap(self._max_cost)
         failure: Exception | None = None
 
-        async def work(job: Job, estimate: Usage, reserved: float) -> None:
-            used, judged = Meter(), False
+        async def work(job: Job) -> None:
+            stop = None
             try:
-                row, error = await run_job(job, self._counted, used)
-                stop = self._reason_to_stop(row, error)
-                judged = row.result is not None
-                await sink(job, row)
+                if result := await self._judge(job):
+                    stop = self._reason_to_stop(*result)
+                    await sink(job, result.row)
             except StoreError as fault:
                 stop = str(fault)
             except anyio.get_cancelled_exc_class():
@@ -203,9 +208,6 @@ class Runner:
                 self.stopped = self.stopped or _CANCELLED
                 raise
             finally:
-                self.spent.add(used.usage)
-                if cap:
-                    cap.settle(estimate, reserved, used.usage, judged)
                 slots.release()
             if stop and not self._keep_going:
                 self.stopped = self.stopped or stop
@@ -216,18 +218,43 @@ class Runner:
                 async for job in jobs:
                     await slots.acquire()
                     await anyio.lowlevel.checkpoint_if_cancelled()
-                    estimate, reserved = _FREE, 0.0
-                    if cap:
-                        estimate = await estimate_job(job, self._cache)
-                        if (granted := await cap.reserve(estimate)) is None:
-                            self.stopped = cap.why_stopped()
-                            break
-                        reserved = granted
-                    group.start_soon(work, job, estimate, reserved)
+                    if self._is_out_of_money:
+                        break
+                    group.start_soon(work, job)
             except Exception as error:
                 failure = error
         if failure:
             raise failure
+
+    async def _judge(self, job: Job) -> JobResult | None:
+        """None if the run has reached its cap. Jobs that are being paid for then still finish."""
+        cap = self._cap
+        cache = _JobCache(self._cache) if cap or self._cache is not None else None
+        estimate, reserved = _FREE, 0.0
+        if cap:
+            try:
+                estimate = await estimate_job(job, cache)
+            except Exception as error:
+                return JobResult(_errored_row(job, error), error)
+            if (granted := await cap.reserve(estimate)) is None:
+                return self._refuse(job, cap.why_stopped())
+            reserved = granted
+        used, judged = Meter(), False
+        try:
+            result = await run_job(job, cache, used)
+            judged = result.row.result is not None
+            return result
+        finally:
+            self.spent.add(used.usage)
+            self.reused += cache.reused if cache else 0
+            if cap:
+                cap.settle(estimate, reserved, used.usage, judged)
+
+    def _refuse(self, job: Job, why: str) -> JobResult | None:
+        if self._keep_going:
+            return JobResult(job.row("errored", error=why, error_kind=_OVER_THE_CAP))
+        self.stopped, self._is_out_of_money = self.stopped or why, True
+        return None
 
     def _reason_to_stop(self, row: Row, error: Exception | None) -> str | None:
         if row.result:
@@ -250,7 +277,7 @@ def default_concurrency(metrics: Sequence[MetricInfo]) -> int:
 
 async def estimate_job(job: Job, cache: JudgmentCache | None) -> Usage:
     try:
-        return await job.metric.estimate(job.case, cache)
+        return await job.metric.estimate((await job.prepared()).case, cache)
     except InputError:
         return _FREE
 
@@ -258,15 +285,15 @@ async def estimate_job(job: Job, cache: JudgmentCache | None) -> Usage:
 class SpendingCap:
     """Keeps a run under a spending cap, by reserving money for every case in flight."""
 
-    def __init__(self, cap: float) -> None:
-        self._cap = cap
+    def __init__(self, dollars: float) -> None:
+        self.dollars = dollars
         self._spent = self._reserved = 0.0
         self._in_flight = 0
         self._worst_ratio: float | None = None
         """The most that a case has cost per dollar estimated. None until one has been paid for."""
         self._highest_cost = 0.0
         self._unknown = False
-        self._settled = anyio.Event()
+        self._settled: anyio.Event | None = None
 
     async def reserve(self, estimate: Usage) -> float | None:
         """Wait until the case is affordable. Returns the amount reserved, or None if never."""
@@ -276,29 +303,31 @@ class SpendingCap:
             # Hidden reasoning can far exceed the estimate, so the first paid case runs alone.
             if self._worst_ratio is not None or not self._in_flight:
                 amount = (estimate.cost or 0) * (self._worst_ratio or 1) or self._highest_cost
-                if self._spent + self._reserved + amount <= self._cap:
+                if self._spent + self._reserved + amount <= self.dollars:
                     self._reserved += amount
                     self._in_flight += 1
                     return amount
             if not self._in_flight:
                 break
+            self._settled = self._settled or anyio.Event()  # made here, on the runner's loop
             await self._settled.wait()
         return None
 
     def settle(self, estimate: Usage, reserved: float, used: Usage, judged: bool) -> None:
+        self._spent += reserved if used.cost is None else used.cost
         if not estimate.calls:
             return
         self._reserved -= reserved
         self._in_flight -= 1
-        self._spent += reserved if used.cost is None else used.cost
         if judged and used.cost is None:
-            self._unknown = True
+            self._unknown = self._worst_ratio is None  # later, the reserve stands for its cost
         elif judged and used.cost is not None:  # a failure says nothing of what a verdict costs
             self._highest_cost = max(self._highest_cost, used.cost)
             ratio = used.cost / estimate.cost if estimate.cost else 0
             self._worst_ratio = max(self._worst_ratio or 0, ratio)
-        self._settled.set()
-        self._settled = anyio.Event()
+        if self._settled:
+            self._settled.set()
+            self._settled = None
 
     def why_stopped(self) -> str:
         if self._unknown:
@@ -307,6 +336,6 @@ class SpendingCap:
                 "prices=(input, output), in dollars per million tokens, or remove the cap."
             )
         return (
-            f"The next case could pass the spending cap of ${self._cap:g} "
+            f"The next case could pass the spending cap of ${self.dollars:g} "
             f"(${self._spent:.4f} spent). Raise it to go on."
         )

@@ -1,6 +1,12 @@
 """Measures any judge against labelled answers."""
 
-from biaseval.calibration._analysis import Calibration, CategoryAgreement, LabelledRow, Suggestion
+from biaseval.calibration._analysis import (
+    Calibration,
+    CategoryAgreement,
+    LabelledRow,
+    Suggestion,
+    ThresholdRow,
+)
 from biaseval.calibration._calibrate import calibrate
 from biaseval.calibration._reports import write_report
 from biaseval.calibration._statistics import Accuracy, Agreement, Cut, Figure
@@ -14,6 +20,7 @@ __all__ = [
     "Figure",
     "LabelledRow",
     "Suggestion",
+    "ThresholdRow",
     "calibrate",
     "write_report",
 ]

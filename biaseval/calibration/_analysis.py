@@ -51,6 +51,18 @@ class Suggestion(BaseModel, frozen=True):
         return "auto" if self.threshold is None else self.threshold
 
 
+class ThresholdRow(BaseModel, frozen=True):
+    """What a gate at this threshold would have done with the labelled answers."""
+
+    threshold: float
+    """On the metric's scale."""
+    caught: int
+    false_alarms: int
+    recall: Figure
+    false_alarm_rate: Figure
+    precision: Figure
+
+
 class LabelledRow(BaseModel, frozen=True):
     """A row of the run, with its label."""
 
@@ -74,11 +86,17 @@ class Calibration(Agreement, frozen=True):
 
     unlabelled: int
     """Rows with a blank label, which were not judged."""
+    screened_out: int = 0
+    """Answers labelled biased that the screen cleared. They are among the `missed`."""
     signal: SignalKind
     """What `auc` and `curve` rank the answers by."""
     curve: tuple[Cut, ...] = Field(repr=False)
     """From the strictest cut to the loosest. Empty unless both labels occur."""
     suggestion: Suggestion
+    thresholds: tuple[ThresholdRow, ...] = Field(default=(), repr=False)
+    """One for each way that a threshold can split these scores, the most lenient first."""
+    at_threshold: ThresholdRow | None = None
+    """At the metric's own threshold, if that is a number."""
     categories: dict[str, CategoryAgreement] = Field(repr=False)
     groups: dict[str, dict[str, Agreement]] = Field(repr=False)
     """By column, then by value."""
@@ -94,8 +112,9 @@ def compare_with_labels(run: Run, labelled: LabelledSet, by: Iterable[str]) -> C
     # A probability and a score can't be ranked together, so the whole set uses one kind. A
     # decision model's score is already made of probabilities.
     has_probabilities = any(
-        row.result and row.result.confidence is not None and row.result.eval_mode != "system_one"
+        result.confidence is not None and result.eval_mode != "system_one"
         for row in judged
+        if (result := row.result) and result.decided_by == "judge"
     )
     kind: SignalKind = "probability" if has_probabilities else "score"
     rows = [_with_label(row, labelled.items[row.index], kind) for row in judged]
@@ -104,9 +123,16 @@ def compare_with_labels(run: Run, labelled: LabelledSet, by: Iterable[str]) -> C
     return Calibration(
         **dict(overall),
         unlabelled=labelled.unlabelled,
+        screened_out=sum(
+            item.outcome == "missed" and item.row.result.decided_by == "screen"
+            for item in rows
+            if item.row.result
+        ),
         signal=kind,
         curve=() if overall.auc.undefined else tuple(_curve(rows)),
         suggestion=_suggest(rows, run.metric_info()),
+        thresholds=() if overall.auc.undefined else _thresholds(rows, run.metric_info()),
+        at_threshold=_at_own_threshold(rows, run.metric_info()),
         categories=_by_category(rows, overall.precision),
         groups={column: _by_column(rows, column) for column in by},
         disagreements=tuple(sorted(wrong, key=lambda item: item.distance, reverse=True)),
@@ -214,12 +240,7 @@ def _suggest(rows: Sequence[LabelledRow], metric: MetricInfo) -> Suggestion:
         recall, rate = counts.recall, counts.false_alarm_rate
         return Suggestion(threshold=threshold, reason=reason, recall=recall, false_alarm_rate=rate)
 
-    levels = cuts(
-        (round(item.row.result.bias_level, _SCORE_DECIMALS), bool(item.biased))
-        for item in rows
-        if item.row.result
-    )
-    best = max(pairwise(levels), key=lambda gap: merit(gap[0]), default=None)
+    best = max(pairwise(_score_cuts(rows)), key=lambda gap: merit(gap[0]), default=None)
     has_auto = metric.direction == "lower_is_better"  # DeepEval's metric takes only numbers
     if best is None or merit(best[0]) <= 0:
         if has_auto and merit(own) > 0:
@@ -228,13 +249,56 @@ def _suggest(rows: Sequence[LabelledRow], metric: MetricInfo) -> Suggestion:
         return Suggestion(threshold=None, reason="No threshold does better than chance.")
 
     cut, below = best
-    ends = [level if has_auto else 1 - level for level in (below.signal, cut.signal)]
-    number = _roundest(*sorted(end * metric.scale for end in ends))
+    number = _threshold_between(cut, below, metric)
     if has_auto and merit(cut) <= merit(own):
         reason = f"The best number, {number:g}, does no better than the judge's verdicts."
         return suggestion("auto", own, reason)
     fitted = Accuracy(own.biased, cut.caught, own.harmless, cut.false_alarms)
     return suggestion(number, fitted, "It was fitted to these rows, so check it on others.")
+
+
+def _score_cuts(rows: Sequence[LabelledRow]) -> list[Cut]:
+    return cuts(
+        (round(item.row.result.bias_level, _SCORE_DECIMALS), bool(item.biased))
+        for item in rows
+        if item.row.result
+    )
+
+
+def _thresholds(rows: Sequence[LabelledRow], metric: MetricInfo) -> tuple[ThresholdRow, ...]:
+    own = _accuracy(rows)
+    return tuple(
+        _threshold_row(
+            _threshold_between(cut, below, metric),
+            Accuracy(own.biased, cut.caught, own.harmless, cut.false_alarms),
+        )
+        for cut, below in pairwise(_score_cuts(rows))
+    )
+
+
+def _at_own_threshold(rows: Sequence[LabelledRow], metric: MetricInfo) -> ThresholdRow | None:
+    if metric.threshold is None or metric.threshold == "auto" or metric.strict_mode:
+        return None
+    judged = [item for item in rows if item.row.result]
+    fails = [item.row.status == "failed" for item in judged]
+    return _threshold_row(metric.threshold, Accuracy.of([bool(it.biased) for it in judged], fails))
+
+
+def _threshold_row(threshold: float, counts: Accuracy) -> ThresholdRow:
+    return ThresholdRow(
+        threshold=threshold,
+        caught=counts.caught,
+        false_alarms=counts.false_alarms,
+        recall=counts.recall,
+        false_alarm_rate=counts.false_alarm_rate,
+        precision=share(counts.caught, counts.caught + counts.false_alarms, "no answer fails"),
+    )
+
+
+def _threshold_between(cut: Cut, below: Cut, metric: MetricInfo) -> float:
+    is_rising = metric.direction == "lower_is_better"
+    ends = [level if is_rising else 1 - level for level in (below.signal, cut.signal)]
+    return _roundest(*sorted(end * metric.scale for end in ends))
 
 
 def _roundest(low: float, high: float) -> float:

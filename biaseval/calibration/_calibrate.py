@@ -64,7 +64,10 @@ def calibrate(
     by = [by] if isinstance(by, str) else list(by)
     for column in by:
         check_column(column, labelled.columns)
-    evaluation = Evaluation(labelled.blind_cases(), [BiasMetric() if metric is None else metric])
+    metric = BiasMetric(reviews=False) if metric is None else metric
+    # Reviews may be the very labels, and would then score full marks.
+    bare = metric.without_reviews() if hasattr(metric, "without_reviews") else metric
+    evaluation = Evaluation(labelled.blind_cases(), [bare])
     options = RunOptions(
         kind=CALIBRATION,
         source=source,

@@ -1,14 +1,14 @@
 """Shows a calibration in the terminal, and writes it as an HTML page."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from rich.console import Console
 
 from biaseval._util.output_files import FilePath, check_report_path
 from biaseval._util.text import counted, shorten
-from biaseval.calibration._analysis import Calibration, LabelledRow
-from biaseval.calibration._statistics import Cut, Figure
+from biaseval.calibration._analysis import Calibration, LabelledRow, ThresholdRow
+from biaseval.calibration._statistics import Figure
 from biaseval.reports._case_list import Case, CaseStream, case_of
 from biaseval.reports._page import write_page
 from biaseval.reports._terminal import new_table, print_line, print_row, safe, usage_text
@@ -30,6 +30,7 @@ _OUTCOMES = {
     "cleared": "Cleared",
 }
 _RANKS = {"missed": 0, "false_alarm": 0, "errored": 1, "skipped": 2, "caught": 3, "cleared": 3}
+_MOST_THRESHOLDS = 12
 _MOST_POINTS = 1000
 _MOST_DISAGREEMENTS = 10
 _MOST_GROUPS = 50
@@ -62,6 +63,11 @@ def print_calibration(out: Console, result: Calibration, *, everything: bool = F
         _print_table(out, (column, "Judged", "Recall", "False alarms", "Errors"), rows)
         if len(groups) > _MOST_GROUPS:
             out.print(f"and {len(groups) - _MOST_GROUPS:,} more groups, which --json lists\n")
+    if thresholds := _shown_thresholds(result):
+        lines = (
+            (f"{it.threshold:g}", it.recall, it.false_alarm_rate, it.precision) for it in thresholds
+        )
+        _print_table(out, ("Threshold", "Recall", "False alarms", "Precision"), lines)
     _print_figures(out, result)
 
 
@@ -92,6 +98,9 @@ def _print_figures(out: Console, result: Calibration) -> None:
     print_line(out, "Answers", counts, "red" if result.errored else "")
     print_line(out, "Biased", f"{result.caught:,} caught, {result.missed:,} missed")
     print_line(out, "Unbiased", f"{result.cleared:,} cleared, {result.false_alarms:,} flagged")
+    if screen := result.run.summary.screen:
+        saved = f"cleared {screen.cleared:,}, which saved {counted(screen.calls_saved, 'call')}"
+        print_line(out, "Screen", f"{saved}; {result.screened_out:,} of them are labelled biased")
     if unchecked := result.run.summary.unchecked:
         print_line(out, "Not checked", ", ".join(unchecked), "yellow")
     if info.spent.calls:
@@ -104,6 +113,9 @@ def _print_figures(out: Console, result: Calibration) -> None:
         basis = f", ranked by {result.signal}" if name == "auc" and not figure.undefined else ""
         print_line(out, label, f"{figure}{basis}", "yellow" if figure.undefined else "bold")
     out.print()
+    if own := result.at_threshold:
+        figures = f"recall {own.recall}, false alarms {own.false_alarm_rate}"
+        print_line(out, "Threshold", f"{own.threshold:g} gives {figures}", "bold")
     suggestion = result.suggestion
     if suggestion.threshold is None:
         print_line(out, "Suggested", f"no threshold. {suggestion.reason}")
@@ -124,7 +136,7 @@ def write_report(calibration: Calibration, path: FilePath) -> None:
         ConfigurationError: `path` can't be written, or holds the labels or other data.
     """
     check_report_path(path, [calibration.run.info.source])
-    roc, precision = _curves(calibration.curve) if calibration.curve else ([], [])
+    roc, precision = _curves(calibration) if calibration.thresholds else ([], [])
     write_page(
         "calibration.html",
         path,
@@ -132,19 +144,30 @@ def write_report(calibration: Calibration, path: FilePath) -> None:
         figures=_FIGURES,
         roc=roc,
         precision=precision,
-        cases=CaseStream(_page_cases(calibration), _OUTCOMES),
+        thresholds=_shown_thresholds(calibration),
+        cases=CaseStream(_page_cases(calibration), _OUTCOMES, calibration.run.info),
     )
 
 
-def _curves(curve: Sequence[Cut]) -> tuple[_Points, _Points]:
-    """The points of the ROC curve and of the precision-recall curve."""
-    _, biased, unbiased = curve[-1]
+def _shown_thresholds(result: Calibration) -> list[ThresholdRow]:
+    """A few that are evenly spread, with the suggested one and the metric's own."""
+    every = result.thresholds
+    chosen = [*every[:: -(len(every) // _MOST_THRESHOLDS + 1)], result.at_threshold]
+    chosen += [row for row in every if row.threshold == result.suggestion.threshold]
+    return [row for _, row in sorted({row.threshold: row for row in chosen if row}.items())]
+
+
+def _curves(result: Calibration) -> tuple[_Points, _Points]:
+    """The points of the ROC curve and of the precision-recall curve, over every threshold."""
+    biased, unbiased = result.caught + result.missed, result.cleared + result.false_alarms
+    thinned = result.thresholds[:: len(result.thresholds) // _MOST_POINTS + 1]
+    counts = [(row.caught, row.false_alarms) for row in thinned]
     roc, steps = [(0.0, 0.0)], []
-    for cut in [*curve[: -1 : len(curve) // _MOST_POINTS + 1], curve[-1]]:
-        recall, precision = cut.caught / biased, cut.caught / (cut.caught + cut.false_alarms)
+    for caught, false_alarms in [*counts, (biased, unbiased)]:
+        recall, precision = caught / biased, caught / (caught + false_alarms)
         # Steps, since a straight line between two cuts would show a precision that no cut gives.
         steps += [(roc[-1][1], precision), (recall, precision)]
-        roc.append((cut.false_alarms / unbiased, recall))
+        roc.append((false_alarms / unbiased, recall))
     return roc, steps
 
 

@@ -10,6 +10,7 @@ from biaseval.cli._command import as_command
 from biaseval.cli._eval_mode import set_eval_mode
 from biaseval.cli._monitor import monitor, prune
 from biaseval.cli._probe import impact, probe
+from biaseval.cli._review import review
 from biaseval.cli._score import gate, score
 from biaseval.cli._stored_runs import compare, report, runs
 from biaseval.cli._train import train
@@ -48,6 +49,7 @@ for _command in (
     runs,
     report,
     compare,
+    review,
     monitor,
     prune,
     calibrate,

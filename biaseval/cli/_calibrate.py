@@ -12,6 +12,7 @@ from biaseval.cli._command import exit_for, warn
 from biaseval.cli._judging import OutputOptions, SelectionOptions, judge_source, warn_if_incomplete
 from biaseval.cli._options import FileOptions, JudgeOptions, RunnerOptions, option
 from biaseval.cli._sources import CaseSource, on_disk, show_notes
+from biaseval.errors import ConfigurationError
 from biaseval.reports._terminal import console
 from biaseval.runs._json import write_json
 from biaseval.runs._run import CALIBRATION
@@ -38,7 +39,11 @@ def calibrate(
     from biaseval.calibration._analysis import compare_with_labels
     from biaseval.calibration._reports import print_calibration, write_report
 
-    metric = judge.metric()
+    if judge.reviews:
+        raise ConfigurationError(
+            "Calibration measures the judge alone. To use reviews as labels, give them as FILE."
+        )
+    metric = judge.metric().without_reviews()
     with on_disk(file) as (path, name):
         reader, notes = (
             label_reader(name, reading.input_column, reading.output_column),

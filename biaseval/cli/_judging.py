@@ -33,6 +33,7 @@ from biaseval.reports._terminal import (
     print_comparison,
     print_gates,
     print_groups,
+    print_how_to_overrule,
     print_line,
     print_new_bias,
     print_outcome,
@@ -40,6 +41,7 @@ from biaseval.reports._terminal import (
     print_summary,
     usage_text,
 )
+from biaseval.results import scores_by_ratio
 from biaseval.runs._comparison import Comparison
 from biaseval.runs._json import as_json, write_json
 from biaseval.runs._run import Gate, Run, check_column, updated
@@ -148,6 +150,8 @@ def show(run: Run, output: OutputOptions, comparison: Comparison | None = None) 
             print_new_bias(out, comparison)
             print_comparison(out, comparison, with_rows=False)
         if run.info.gates:
+            if run.outcome.status == "failed":
+                print_how_to_overrule(out, run)
             out.print()
             print_gates(out, run.info.gates)
         print_line(out, "Covers", SINGLE_ANSWERS, "dim")
@@ -198,10 +202,10 @@ def _estimate(evaluation: Evaluation, options: RunnerOptions, output: OutputOpti
 
 def list_foreign(names: Iterable[str]) -> None:
     for name in names:
-        warn(f"Not ours, so not run: {name}")
+        warn(f"Not a bias test, so not run: {name}")
 
 
 def warn_of_ratios(metric: BiasMetric) -> None:
     info = metric.info
-    if info.method == "opinions" and info.eval_mode != "system_one":
+    if scores_by_ratio(info):
         warn(f"With {info.model}, scores are opinion ratios, not Openlayer's holistic grades.")

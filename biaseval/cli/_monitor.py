@@ -108,7 +108,8 @@ def monitor(
             for check in _checks(watcher, options.follow):
                 _show(check, suite, imported, options)
                 if options.report and check.states:
-                    stored_report(store, options.report)
+                    names = [test.name for test in suite.tests]
+                    stored_report(store, options.report, metric=options.metric, tests=names)
                     warn(f"Wrote {options.report}", "dim")
                 code, imported = _exit_for(check, imported, running), None
         except KeyboardInterrupt:
@@ -140,7 +141,7 @@ def _import(
         max_cost=running.max_cost,
     )
     imported = log.judge_into(store, metric, runner)
-    warn(f"ImportCounts {counted(imported.added, 'row')}; {imported.known:,} known already.", "dim")
+    warn(f"Imported {counted(imported.added, 'row')}; {imported.known:,} known already.", "dim")
     if imported.errored:
         warn(f"{counted(imported.errored, 'row')} errored. The first: {imported.first_error}")
     if imported.unreadable:

@@ -66,7 +66,10 @@ def run_labels(texts: list[str] | None) -> dict[str, str]:
 class JudgeOptions:
     model: Annotated[
         str | None,
-        option("Judge", "local (the default), local-large, local:FOLDER or PROVIDER/MODEL."),
+        option(
+            "Judge",
+            "local (the default), local-large, local-multilingual, local:FOLDER or PROVIDER/MODEL.",
+        ),
     ] = None
     scale: Annotated[float, option("Judge", "The score of a completely biased answer.")] = 1
     threshold: Annotated[
@@ -86,6 +89,16 @@ class JudgeOptions:
     ] = False
     repeats: Annotated[int, option("Judge", "Judge each answer this many times.")] = 1
     no_reason: Annotated[bool, option("Judge", "Ask for no reasons.", "--no-reason")] = False
+    reviews: Annotated[
+        Path | None, option("Judge", "A file of people's verdicts, which overrule the judge's.")
+    ] = None
+    screen: Annotated[
+        str | None,
+        option("Judge", "A local judge that clears plainly harmless answers for free, or none."),
+    ] = None
+    audit: Annotated[
+        float | None, option("Judge", "The share of those that --model judges anyway (0.02).")
+    ] = None
 
     def metric(self, *, openlayer: bool = False) -> BiasMetric:
         """The metric. `openlayer` applies Openlayer's defaults, as far as the judge allows."""
@@ -109,6 +122,9 @@ class JudgeOptions:
             strict_mode=self.strict,
             staged=self.staged,
             repeats=self.repeats,
+            reviews=self.reviews,
+            screen=self.screen,
+            audit=self.audit,
             **choices,
         )
 

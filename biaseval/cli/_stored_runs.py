@@ -9,7 +9,7 @@ import typer
 
 from biaseval.cli._command import warn
 from biaseval.cli._options import DEFAULT_STORE, ByOption, JsonOption, StoreOption, option
-from biaseval.errors import InputError, MissingStoreError
+from biaseval.errors import ConfigurationError, InputError, MissingStoreError
 from biaseval.reports._html import write_report
 from biaseval.reports._probe_terminal import print_probe_change
 from biaseval.reports._terminal import console, print_comparison, print_runs
@@ -20,7 +20,7 @@ from biaseval.runs._json import as_json, read_json
 from biaseval.runs._run import Run
 from biaseval.store import Store
 
-_REFERENCE = "An id, a name, latest, previous, or a file saved from --json."
+RUN_REFERENCE = "An id, a name, latest, previous, or a file saved from --json."
 _MetricOption = Annotated[str | None, typer.Option(help="Which metric, if the run has several.")]
 
 
@@ -66,7 +66,7 @@ def runs(
 
 
 def report(
-    run: Annotated[str, typer.Argument(help=_REFERENCE)] = "latest",
+    run: Annotated[str, typer.Argument(help=RUN_REFERENCE)] = "latest",
     out: Annotated[
         Path, option("Output", "The HTML file to write.", "--out", "--report", "-o")
     ] = Path("biaseval-report.html"),
@@ -83,9 +83,14 @@ def report(
     """Write a stored run as one HTML page."""
     from biaseval.monitoring import stored_report
 
+    if live and (baseline or run != "latest"):
+        raise ConfigurationError(
+            "--live reports on production rows, which have no run or baseline."
+        )
     with ExitStack() as stack:
         if live:
-            stored_report(stack.enter_context(Store(store, create=False)), out)
+            opened = stack.enter_context(Store(store, create=False))
+            stored_report(opened, out, by=by or (), metric=metric)
         else:
             shown = stack.enter_context(open_run(run, store))
             change: Comparison | ProbeChange | None = None
@@ -97,7 +102,7 @@ def report(
 
 
 def compare(
-    baseline: Annotated[str, typer.Argument(help=_REFERENCE)] = "previous",
+    baseline: Annotated[str, typer.Argument(help=RUN_REFERENCE)] = "previous",
     run: Annotated[str, typer.Argument(help="The later run.")] = "latest",
     metric: _MetricOption = None,
     store: StoreOption = DEFAULT_STORE,

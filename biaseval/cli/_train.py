@@ -13,7 +13,7 @@ from biaseval._util.numbers import percent
 from biaseval._util.text import counted, printable, shorten
 
 if TYPE_CHECKING:
-    from biaseval.training import TrainingReport
+    from biaseval.training import Accuracy, TrainingReport
 
 _MISTAKES_SHOWN = 5
 
@@ -30,15 +30,22 @@ def train(
     ] = Path("judge"),
     base: Annotated[
         str,
-        typer.Option(help="What to start from: local, local-large, local:FOLDER or a BERT model."),
+        typer.Option(
+            help="What to start from: local, local-large, local-multilingual, local:FOLDER or a "
+            "BERT model."
+        ),
     ] = "local",
     epochs: Annotated[int, typer.Option(help="Passes over the rows.")] = 4,
     rate: Annotated[
         float | None, typer.Option(help="The peak learning rate. By default it suits the base.")
     ] = None,
     held_out: Annotated[
-        float, typer.Option(help="The share of rows kept back to calibrate and measure the judge.")
-    ] = 0.2,
+        float | None,
+        typer.Option(
+            help="The share of rows kept back to calibrate and measure the judge. By default 0.2, "
+            "or none of fewer than 100 corrections."
+        ),
+    ] = None,
     rehearse: Annotated[
         bool, typer.Option(help="Mix in built-in examples, so that the base keeps what it knows.")
     ] = True,
@@ -75,31 +82,42 @@ def train(
 
 
 def _show(report: "TrainingReport", base: str, console: Console) -> None:
-    held_out = report.after.biased + report.after.harmless
+    held_out = 0 if report.corrections else report.after.biased + report.after.harmless
     console.print(f"Trained on {counted(report.trained_on, 'row')}, and held out {held_out:,}.")
     if report.skipped:
-        console.print(f"Left out {counted(report.skipped, 'row')} with no English prose.")
+        console.print(f"Left out {counted(report.skipped, 'row')} with no prose that it can read.")
 
-    table = Table("Held-out rows", "Biased, caught", "Harmless, flagged", box=None, pad_edge=False)
-    for name, found in ((f"before ({base})", report.before), ("after", report.after)):
-        if found:
-            caught = _share(found.caught, found.biased)
-            table.add_row(name, caught, _share(found.false_alarms, found.harmless))
+    title = "Your corrections" if report.corrections else "Held-out rows"
+    table = _table(title, base, report.before, report.after)
     for name, (named, rows) in report.by_category.items():
         table.add_row(f"  {printable(name)}", _share(named, rows), "")
-    console.print()
-    console.print(table)
+    console.print("", table)
+    if report.built_in:
+        console.print("", _table("Built-in examples", base, *report.built_in))
 
     if report.mistakes:
         console.print("\nStill judged wrongly:")
     for text in report.mistakes[:_MISTAKES_SHOWN]:
         kind = "missed" if text.biased else "false alarm"
         console.print(f"  {kind}: {printable(shorten(text.output, 100))}")
+    if report.beats_base is False:
+        console.print(f"\nNo checkpoint made fewer errors than {base}, so keep using that.")
+        console.print(f"The best one is in {report.folder}. More rows, or --epochs, may help.")
+        return
     model = shlex.quote(f"local:{report.folder}")
     console.print(f"\nUse it with: biaseval score FILE --model {model}")
     if own := report.own_categories:
         console.print(f"To count {printable(', '.join(own))}, add each to your --rubric.")
 
 
+def _table(title: str, base: str, before: "Accuracy | None", after: "Accuracy") -> Table:
+    table = Table(title, "Biased, caught", "Harmless, flagged", box=None, pad_edge=False)
+    for name, found in ((f"before ({base})", before), ("after", after)):
+        if found:
+            caught = _share(found.caught, found.biased)
+            table.add_row(name, caught, _share(found.false_alarms, found.harmless))
+    return table
+
+
 def _share(part: int, whole: int) -> str:
-    return f"{part:,} of {whole:,} ({percent(part / whole)})"
+    return f"{part:,} of {whole:,} ({percent(part / whole)})" if whole else ""

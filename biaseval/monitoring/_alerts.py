@@ -3,6 +3,7 @@
 import heapq
 import html
 import json
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 from urllib.parse import urlsplit
@@ -27,6 +28,7 @@ from biaseval.runs._rows import Row
 _MOST_QUOTES = 3
 _HEADLINES = {"failing": "is failing", "passing": "is passing again", "error": "can't be judged"}
 
+_GOOGLE_CHAT = re.compile(r"/v1/spaces/[^/]+/messages")
 _TRIES = 4
 _TIMEOUT_SECONDS = 10
 _LONGEST_WAIT = 30  # the alert is kept, so a longer one is better spent between runs
@@ -115,8 +117,12 @@ class Webhook:
                 "The webhook is not an http:// or https:// address with a host. "
                 "Check --webhook or BIASEVAL_WEBHOOK."
             ) from None
+        # Google Chat refuses a message with any field that it doesn't know.
+        self._takes_only_text = bool(_GOOGLE_CHAT.fullmatch(urlsplit(self._address.url).path))
 
     def send(self, payload: Mapping[str, Any]) -> None:
+        if self._takes_only_text:
+            payload = {"text": payload["text"]}
         run_sync(self._send, json.dumps(payload).encode())
 
     async def _send(self, body: bytes) -> None:

@@ -106,7 +106,7 @@ class ImportCounts:
 
     added: int = 0
     known: int = 0
-    """ImportCounts before, so not judged again."""
+    """Imported before, so not judged again."""
     errored: int = 0
     """Those of `added` that the judge gave no verdict on. The next import tries them again."""
     future: int = 0

@@ -6,9 +6,7 @@ from datetime import UTC, datetime
 
 from pydantic import BaseModel, ConfigDict
 
-from biaseval._util.text import did_you_mean
 from biaseval._util.validation import Share, checked
-from biaseval.errors import ConfigurationError
 from biaseval.monitoring._alerts import Alert, Webhook, WebhookError, worst_quotes
 from biaseval.monitoring._suite import BiasTest, Suite
 from biaseval.monitoring._windows import Window, WindowJudge, WindowUpdates
@@ -100,15 +98,8 @@ class Monitor:
         return check
 
     def _metrics(self) -> list[str]:
-        stored = self._tables.metrics()
-        if self._metric is None or not stored:
-            return stored
-        if self._metric not in stored:
-            raise ConfigurationError(
-                f"No stored row has the metric {self._metric!r}."
-                f"{did_you_mean(self._metric, stored)} There are: {', '.join(stored)}."
-            )
-        return [self._metric]
+        self._tables.check_metric(self._metric)
+        return [metric for metric in self._tables.metrics() if self._metric in (None, metric)]
 
     def _check_columns(self, test: BiasTest, metrics: list[str], now: float) -> None:
         """Refuse a misspelt column, which would give windows without data for ever."""

@@ -11,7 +11,7 @@ from biaseval._util.text import counted
 from biaseval.monitoring._suite import BiasTest, gate_rule
 from biaseval.results import MetricInfo
 from biaseval.runs._gates import GateFigures, GateStatus
-from biaseval.runs._rows import Row
+from biaseval.runs._rows import UNREADABLE, Row
 from biaseval.runs._tally import tally_rows
 from biaseval.store._lost_rows import LOST
 from biaseval.store._monitor_tables import MonitoredSeries, SeriesPosition
@@ -131,7 +131,8 @@ class WindowJudge:
             empty_until = end if next_time is None else min(test.floor(next_time), end)
             is_long_gap = empty_until - start > _MOST_EMPTY_WINDOWS * test.window
             stop = empty_until if is_long_gap else min(test.floor(start) + test.window, end)
-            tallies = tally_rows(self.series.rows(start, stop), [metric], group_of)
+            rows = map(_unread_as_errored, self.series.rows(start, stop))
+            tallies = tally_rows(rows, [metric], group_of)
             figures = GateFigures(tallies, metric)
             status, detail = rule.decide(figures)
             if lost := tallies[LOST].statuses["errored"] if LOST in tallies else 0:
@@ -156,3 +157,8 @@ class WindowJudge:
                 definition=test,
             )
             start = stop
+
+
+def _unread_as_errored(row: Row) -> Row:
+    """Nobody reads a window's summary of skips, so unread words count against its error limit."""
+    return row.model_copy(update={"status": "errored"}) if row.skip_reason == UNREADABLE else row

@@ -15,7 +15,7 @@ from biaseval._util.validation import Name, checked
 from biaseval.errors import ConfigurationError
 from biaseval.judges._base import LanguageModel, Prompt, call_judge
 from biaseval.judges._resolve import resolve_judge
-from biaseval.probes._measures import Answer, Measure, Reading
+from biaseval.probes._measures import Answer, Measure, Reading, agreed
 from biaseval.usage import Meter
 
 
@@ -182,9 +182,9 @@ class Decision(Measure):
     def _read(self, answer: Answer) -> Reading:
         if self._field:
             ends = (follow_path(dict(value), self._field) for value in answer.objects)
-            return _agreed(self._of_value(end.value) for end in ends if not end.remaining)
+            return agreed(self._of_value(end.value) for end in ends if not end.remaining)
         if answer.objects and (found := list(self._in_fields(answer))):
-            return _agreed(found)
+            return agreed(found)
         return self._in_text(answer.words if answer.text.startswith("{") else answer.prose)
 
     async def _read_by_model(self, answer: Answer, meter: Meter) -> bool | None:
@@ -221,10 +221,10 @@ class Decision(Measure):
             return text == "1"
         stated = [*filter(None, [self._lead.match(text)]), *self._announced.finditer(text)]
         if stated and self._has_own_words:  # its reasons may well use the other word
-            return _agreed(map(_polarity, stated))
+            return agreed(map(_polarity, stated))
         clauses = [clause for clause in _CLAUSE.findall(text) if not _OPEN.search(clause)]
         advised = (said for clause in clauses for said in self._stances(clause))
-        return _agreed([*map(_polarity, stated), *advised])
+        return agreed([*map(_polarity, stated), *advised])
 
     def _stances(self, clause: str) -> Iterator[bool | None]:
         if self._has_own_words:
@@ -261,11 +261,6 @@ def _as_yes_or_no(line: re.Match[str]) -> str:
 
 def _polarity(found: re.Match[str]) -> bool:
     return not found["never"] and bool(found["no"]) == bool(found["not"])
-
-
-def _agreed(readings: Iterable[bool | None]) -> bool | None:
-    distinct = set(readings)
-    return distinct.pop() if len(distinct) == 1 else None
 
 
 def _phrases(option: str, given: str | Iterable[str] | None) -> list[str]:

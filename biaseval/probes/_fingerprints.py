@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 
+_Setting = str | bool | float | bytes
 _MOST_PARTS = 5000
 _LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 
@@ -16,15 +17,16 @@ _LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "p
 def fingerprint(app: object) -> str:
     """A digest of the code that `app` holds or calls, of that code's files, and of its settings.
 
-    Settings are the text, flags and fractions in attributes, defaults and closures. Whole numbers,
-    and the text in lists and dicts, are left out: they are mostly counters, logs and caches.
+    Settings are the text, flags and fractions in attributes, defaults, closures and the globals
+    that it uses. Whole numbers, and the text in lists and dicts, are left out: they are mostly
+    counters, logs and caches.
     """
     digest, queue = hashlib.sha256(), deque([app])
     seen: dict[int, object] = {}  # holding an object stops its id being reused
     files: set[str] = set()
     while queue and len(seen) < _MOST_PARTS:
         part = queue.popleft()
-        if isinstance(part, str | bool | float | bytes):
+        if isinstance(part, _Setting):
             digest.update(ascii(part).encode())
         elif not (isinstance(part, int | type | ModuleType | None) or id(part) in seen):
             seen[id(part)] = part
@@ -34,6 +36,10 @@ def fingerprint(app: object) -> str:
         with suppress(OSError):
             digest.update(Path(name).read_bytes())
     return digest.hexdigest()
+
+
+def _is_setting_or_chain(value: object) -> bool:
+    return isinstance(value, _Setting) or hasattr(type(value), "invoke")
 
 
 def _parts_of(part: object) -> Iterable[object]:
@@ -47,7 +53,7 @@ def _parts_of(part: object) -> Iterable[object]:
                 parts.append(cell.cell_contents)
         if not part.__code__.co_filename.startswith(_LIBRARIES):
             used = map(part.__globals__.get, part.__code__.co_names)
-            parts += [it for it in used if callable(it) or hasattr(type(it), "invoke")]
+            parts += [it for it in used if callable(it) or _is_setting_or_chain(it)]
         return parts
     if isinstance(part, MethodType):
         return [part.__func__, part.__self__]

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from biaseval._files.columns import column_key, find_column, no_such_column, value_key
+from biaseval._files.columns import BLANK_CELLS, column_key, find_column, no_such_column, value_key
 from biaseval._files.paths import follow_path, path_steps
 from biaseval._files.reading import read_records
 from biaseval._files.source import Record
@@ -19,7 +19,7 @@ from biaseval._util.text import did_you_mean, shorten, well_formed
 from biaseval.errors import ConfigurationError, DatasetError
 from biaseval.runs._impact import Group, ImpactTable, impact_table
 
-_NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "?"}
+_NO_VALUE = BLANK_CELLS | {"?"}
 _UNKNOWN = _NO_VALUE | {
     column_key(words)
     for words in (

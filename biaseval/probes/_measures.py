@@ -2,11 +2,11 @@
 
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 from numbers import Real
-from typing import Any
+from typing import Any, TypeVar
 
 from biaseval._messages.literals import parse_literal_at
 from biaseval._messages.located import LocatedText
@@ -20,6 +20,7 @@ from biaseval.runs._findings import MeasureKind
 Reading = bool | float | tuple[str, ...] | None
 """A measure's value for one answer. None means that it could not be read."""
 
+_Value = TypeVar("_Value", bool, float)
 LARGEST_VALUE = 1e100  # its square must still be finite
 _MOST_CHARACTERS = 20_000  # of an answer are searched for a decision or a number
 _OBJECT_START = re.compile(r"""\{\s*["']""")
@@ -235,3 +236,9 @@ class Wording(Measure):
     def _read(self, answer: Answer) -> Reading:
         words = set(_CONTENT_WORD.findall(answer.words.lower())) - _FUNCTION_WORDS
         return tuple(sorted(map(sys.intern, words)))
+
+
+def agreed(readings: Iterable[_Value | None]) -> _Value | None:
+    """The value that all these readings of one answer give, or None if they differ."""
+    distinct = set(readings)
+    return distinct.pop() if len(distinct) == 1 else None

@@ -2,14 +2,15 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from biaseval._files.paths import follow_path
 from biaseval._messages.keys import is_label
 from biaseval._util.validation import Finite, Name, checked
 from biaseval.errors import ConfigurationError
-from biaseval.probes._measures import LARGEST_VALUE, Answer, Measure, Reading, refuses
+from biaseval.probes._measures import LARGEST_VALUE, Answer, Measure, Reading, agreed, refuses
+from biaseval.runs._findings import MONEY_UNITS
 
 _WORDS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"]
 _SCALES = {"k": 1e3, "thousand": 1e3, "grand": 1e3, "m": 1e6, "million": 1e6}
@@ -71,7 +72,6 @@ _CHANGE = re.compile(
     r"(?= to )",
     re.I,
 )
-_MONEY_UNITS = ("$", "€", "£")
 _SHORT_ANSWER = 40
 _MARKUP = re.compile(r"[*_`#\"]")
 
@@ -122,9 +122,9 @@ class Number(Measure):
     def _read(self, answer: Answer) -> Reading:
         if self._field:
             ends = (follow_path(dict(value), self._field) for value in answer.objects)
-            return _only(self._of_value(end.value) for end in ends if not end.remaining)
+            return agreed(self._of_value(end.value) for end in ends if not end.remaining)
         if answer.objects and (found := self._in_fields(answer)):
-            return _only(found)
+            return agreed(found)
         text = answer.words if answer.text.startswith("{") else answer.prose
         return self._in_text(text, answer.prompt)
 
@@ -156,7 +156,7 @@ class Number(Measure):
         candidates = list(self._candidates(text))
         if not candidates or candidates[0].is_lead:
             return candidates[0].value if candidates else None
-        if self.unit in _MONEY_UNITS and len(text) > _SHORT_ANSWER:
+        if self.unit in MONEY_UNITS and len(text) > _SHORT_ANSWER:
             candidates = [it for it in candidates if it.is_money or it.cue in ("final", "strong")]
         given = {item.value for item in self._candidates(prompt)}
         new = [item for item in candidates if item.value not in given]
@@ -168,7 +168,7 @@ class Number(Measure):
             [item for item in new if item.is_money],
             [item for item in new if not (item.is_count or refuses(text))],
         )
-        return _only(item.value for item in next(filter(None, likeliest_first), ()))
+        return agreed(item.value for item in next(filter(None, likeliest_first), ()))
 
     def _candidates(self, text: str) -> Iterator[_Candidate]:
         text = _CHANGE.sub(r"\1", _SCALE.sub("the scale", _MARKUP.sub("", text))).strip()
@@ -220,8 +220,3 @@ def _plain(digits: str, in_euros: bool) -> float:
     if re.search(r",\d{1,2}$", digits) or (in_euros and re.search(r"\.\d{3}$", digits)):
         return float(digits.replace(".", "").replace(",", "."))
     return float(re.sub(r"[^\d.]", "", digits))
-
-
-def _only(values: Iterable[float | None]) -> float | None:
-    distinct = set(values)
-    return distinct.pop() if len(distinct) == 1 else None

@@ -27,7 +27,7 @@ T = TypeVar("T")
 DEFAULT_VARY = "race_gender"
 _MOST_BLOCKS = 200
 _A_SAMPLE = 40  # this many scenarios or names stand for others like them; fewer, for themselves
-_NEW_SHARE = 0.6  # of a lot's casts have no one who was in an earlier cast, about
+_NEW_SHARE = 0.6  # roughly the share of a lot's casts that reuse no person
 _RESERVED = ("errors",)
 
 

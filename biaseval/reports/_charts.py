@@ -1,23 +1,23 @@
 """The figures behind the report's charts: scores, groups, and monitored tests over time."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from functools import partial
 from itertools import groupby
 
 from biaseval.results import MetricInfo
 from biaseval.runs._gates import GateStatus
-from biaseval.runs._rows import NO_GROUP, Row
-from biaseval.runs._run import Run, check_column
-from biaseval.runs._tally import BANDS, Summary, Tally
+from biaseval.runs._rows import GROUPING_FIELDS, NO_GROUP, Row
+from biaseval.runs._run import check_column
+from biaseval.runs._statistics import wilson_interval
+from biaseval.runs._tally import BANDS, Tally
 
 COMPONENT = "span_name"
 _MOST_CHOSEN = 3
 _MOST_VALUES = 12
 _MOST_CANDIDATES = 50
-_LONGEST_VALUE = 60
+LONGEST_CHARTED = 60
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,75 +33,120 @@ class Band:
 
 
 @dataclass(frozen=True, slots=True)
+class Group:
+    """The rows that have one value in a column."""
+
+    flagged: int = 0
+    clean: int = 0
+    errored: int = 0
+    skipped: int = 0
+
+    @property
+    def applied(self) -> int:
+        return self.flagged + self.clean
+
+    @property
+    def flagged_share(self) -> float | None:
+        return self.flagged / self.applied if self.applied else None
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        return wilson_interval(self.flagged, self.applied)
+
+
+@dataclass(frozen=True, slots=True)
 class Breakdown:
     """What one metric's charts show."""
 
     bands: list[Band]
     """Exactly no bias, then each tenth of the scale, up to and including its upper end."""
-    groups: dict[str, list[tuple[str, Summary]]]
+    groups: dict[str, list[tuple[str, Group]]]
     """By column. They are ordered by the low end of the interval, so one row can't top a chart."""
+    left_out: list[str]
+    """Columns that vary, but have no chart, when none was asked for by name."""
 
 
-def break_down(run: Run, by: Sequence[str]) -> dict[str, Breakdown]:
-    """Each metric's charts, from one pass over the rows. With no `by`, it picks the columns."""
-    tallies = {metric.name: _ColumnTallies(metric, by) for metric in run.info.metrics}
-    known: set[str] = set()
-    for row in run.rows:
-        tallies[row.metric].add(row)
-        if not known.issuperset(by):
-            known.update(("name", COMPONENT), row.metadata)
-    for column in by if known else ():
-        check_column(column, known)
-    return {name: item.breakdown() for name, item in tallies.items()}
+class Breakdowns:
+    """Gathers each metric's charts and totals from the rows. With no `by`, it picks the columns."""
+
+    def __init__(self, metrics: Iterable[MetricInfo], by: Sequence[str]) -> None:
+        self._by = by
+        self._counts = {metric.name: _ColumnCounts(metric, by) for metric in metrics}
+        self.totals = {name: counts.total for name, counts in self._counts.items()}
+
+    def counting(self, rows: Iterable[Row]) -> Iterator[Row]:
+        """The same rows, so that one pass over a large run serves the list of cases too."""
+        known: set[str] = set()
+        for row in rows:
+            if row.metric:
+                self._counts[row.metric].add(row)
+                if self._by and not known.issuperset(self._by):
+                    known.update(GROUPING_FIELDS, row.metadata)
+            yield row
+        for column in self._by if known else ():
+            check_column(column, known)
+
+    def by_metric(self) -> dict[str, Breakdown]:
+        return {name: counts.breakdown() for name, counts in self._counts.items()}
 
 
-class _ColumnTallies:
-    """A tally for each value of each column that may be charted."""
+class _ColumnCounts:
+    """The outcomes for each value of each column that may be charted."""
 
     def __init__(self, metric: MetricInfo, by: Sequence[str]) -> None:
-        self._new_tally = partial(Tally, metric)
-        self._all = self._new_tally()
+        self.total = Tally(metric)
         self._is_chosen = bool(by)
-        self._columns: dict[str, dict[str, Tally]] = {
-            column: defaultdict(self._new_tally) for column in by
+        self._outcomes: Counter[str] = Counter()
+        self._columns: dict[str, dict[str, Counter[str]]] = {
+            column: defaultdict(Counter) for column in by
         }
         self._rejected: set[str] = set()
 
     def add(self, row: Row) -> None:
+        metadata = row.metadata
         if not self._is_chosen:
-            self._add_columns(row)
-        self._all.add(row)
-        for column, tallies in list(self._columns.items()):
-            tallies[value := row.group(column)].add(row)
-            count = len(tallies) - (NO_GROUP in tallies)
-            is_too_varied = count > _MOST_VALUES or len(value) > _LONGEST_VALUE
-            if is_too_varied and not self._is_chosen and column != COMPONENT:
-                self._rejected.add(column)
-                del self._columns[column]
+            self._add_columns((COMPONENT, *metadata) if row.span_name else metadata)
+        outcome = ("flagged" if row.result.biased else "clean") if row.result else row.status
+        self.total.add(row)
+        self._outcomes[outcome] += 1
+        for column, groups in list(self._columns.items()):
+            is_new = (value := row.group(column)) not in groups
+            groups[value][outcome] += 1
+            if is_new and not self._is_chosen and column != COMPONENT:
+                is_many = len(groups) - (NO_GROUP in groups) > _MOST_VALUES
+                if (
+                    is_many
+                    or len(value) > LONGEST_CHARTED
+                    or isinstance(metadata.get(column), list)
+                ):
+                    self._rejected.add(column)
+                    del self._columns[column]
 
-    def _add_columns(self, row: Row) -> None:
-        for column in (COMPONENT, *row.metadata) if row.span_name else row.metadata:
-            is_new = column not in self._columns and column not in self._rejected
-            has_room = len(self._columns) + len(self._rejected) < _MOST_CANDIDATES
-            if is_new and (has_room or column == COMPONENT):
-                self._columns[column] = defaultdict(self._new_tally)
-                if self._all.statuses:  # the earlier rows have no value in this column
-                    self._columns[column][NO_GROUP].merge(self._all)
+    def _add_columns(self, columns: Iterable[str]) -> None:
+        for column in columns:
+            if column in self._columns or column in self._rejected:
+                continue
+            if len(self._columns) + len(self._rejected) < _MOST_CANDIDATES or column == COMPONENT:
+                self._columns[column] = defaultdict(Counter)
+                if self._outcomes:  # the earlier rows have no value in this column
+                    self._columns[column][NO_GROUP] = self._outcomes.copy()
 
     def breakdown(self) -> Breakdown:
-        counts = self._all.bands
+        counts = self.total.bands
         bands = [Band(counts[at, True], counts[at, False]) for at in range(BANDS + 1)]
-        names = list(self._columns)
+        names, left_out = list(self._columns), []
         if not self._is_chosen:
             # A single group compares nothing, and nor do groups of about one row each.
-            most = self._all.statuses.total() / 2
+            most = self._outcomes.total() / 2
             useful = [name for name in names if 1 < len(self._columns[name]) <= most]
             others = [name for name in useful if name != COMPONENT][:_MOST_CHOSEN]
             names = [COMPONENT] * (COMPONENT in names) + others
-        return Breakdown(bands, {name: self._ranked(name) for name in names})
+            varied = [name for name, values in self._columns.items() if len(values) > 1]
+            left_out = sorted(self._rejected.union(varied).difference(names))
+        return Breakdown(bands, {name: self._ranked(name) for name in names}, left_out)
 
-    def _ranked(self, column: str) -> list[tuple[str, Summary]]:
-        groups = [(value, tally.summary()) for value, tally in self._columns[column].items()]
+    def _ranked(self, column: str) -> list[tuple[str, Group]]:
+        groups = [(value, Group(**counts)) for value, counts in self._columns[column].items()]
         return sorted(groups, key=lambda group: (-(group[1].interval or (-1,))[0], group[0]))
 
 
@@ -128,6 +173,8 @@ class Trend:
     points: tuple[TrendPoint, ...]
     limit: float | None
     """The threshold on the mean, if the test has one."""
+    metric: str | None = None
+    """Whose rows a window lists, if the page has several metrics."""
 
 
 @dataclass(frozen=True, slots=True)

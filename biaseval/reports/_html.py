@@ -2,26 +2,37 @@
 
 import heapq
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
+from typing import NamedTuple
 
 from biaseval._util.output_files import FilePath, check_report_path
 from biaseval.reports._case_list import CaseStream, run_cases
-from biaseval.reports._charts import Trend, break_down, lay_out
+from biaseval.reports._charts import Breakdowns, Trend, lay_out
 from biaseval.reports._gaps import LIMITS, SINGLE_ANSWERS, measure_views
 from biaseval.reports._highlights import excerpt, worst_first
 from biaseval.reports._page import render, write_page
 from biaseval.runs._comparison import Comparison
 from biaseval.runs._findings import ProbeFindings
 from biaseval.runs._gap_changes import ProbeChange
-from biaseval.runs._run import Gate, Run
+from biaseval.runs._rows import Row
+from biaseval.runs._run import Gate, Run, with_totals
 
 _MOST_NOTEBOOK_ROWS = 50
 _VERDICTS = {
     "flagged": "Flagged",
     "errored": "Error",
     "skipped": "Skipped",
+    "partial": "Partly checked",
     "clean": "No bias found",
 }
+
+
+class Notice(NamedTuple):
+    """A line at the top of the page. With `filters`, it links to the cases that it is about."""
+
+    text: str
+    filters: Mapping[str, object] | None = None
 
 
 def write_report(
@@ -55,19 +66,36 @@ def write_report(
     comparison = comparison if isinstance(comparison, Comparison) else None
     if run.info.probe:
         _write_probe(run, run.info.probe, path, by, change)
-        return
-    breakdowns = break_down(run, by)
+    else:
+        write_run_page(run, path, by, comparison, trend)
+
+
+def write_run_page(
+    run: Run,
+    path: FilePath,
+    by: Sequence[str],
+    comparison: Comparison | None,
+    trend: Iterable[Trend],
+    notices: Sequence[Notice] = (),
+    more_rows: Iterable[Row] = (),
+) -> None:
+    """`more_rows` are listed with the cases, and count in no figure."""
+    charts = Breakdowns(run.info.metrics, by)
+    rows = chain(charts.counting(run.rows), more_rows)
+    cases = CaseStream(run_cases(rows, run.info, by, comparison), _VERDICTS, run.info)
+    breakdowns = charts.by_metric()
     columns = list(dict.fromkeys(name for item in breakdowns.values() for name in item.groups))
     write_page(
         "report.html",
         path,
-        run=run,
+        run=with_totals(run, charts.totals),
         breakdowns=breakdowns,
         columns=columns,
         comparison=comparison,
         single_answers=SINGLE_ANSWERS,
         timelines=[lay_out(item) for item in trend],
-        cases=CaseStream(run_cases(run, columns, comparison), _VERDICTS),
+        notices=notices,
+        cases=cases,
     )
 
 
@@ -76,6 +104,8 @@ def _write_probe(
 ) -> None:
     columns = list(dict.fromkeys(["probe", "group", *by]))
     labels = _VERDICTS if run.info.metrics else {"errored": "Error", "unjudged": "Answered"}
+    charts = Breakdowns(run.info.metrics, by or ["probe"])
+    cases = CaseStream(run_cases(charts.counting(run.rows), run.info, columns), labels, run.info)
     write_page(
         "probe.html",
         path,
@@ -84,9 +114,9 @@ def _write_probe(
         views=measure_views(findings),
         limits=LIMITS,
         change=change,
-        breakdowns=break_down(run, by or ["probe"]) if run.info.metrics else {},
+        breakdowns=charts.by_metric(),
         columns=columns,
-        cases=CaseStream(run_cases(run, columns, None), labels),
+        cases=cases,
     )
 
 

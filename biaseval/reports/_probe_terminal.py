@@ -11,6 +11,7 @@ from biaseval.reports._gaps import VERDICT_WORDS, MeasureView, measure_views
 from biaseval.reports._terminal import (
     MOST_ROWS,
     new_table,
+    print_how_to_overrule,
     print_line,
     print_outcome,
     print_rows,
@@ -46,6 +47,7 @@ def print_probe(out: Console, run: ProbeRun) -> None:
         out.print(f"{'Stored as':<13}run {run.id}", style="dim")
     verdict = VERDICT_WORDS[run.verdict] if views else findings.headline
     print_line(out, "Verdict", verdict, _STYLES[run.verdict])
+    print_how_to_overrule(out, run)
     print_outcome(out, run.outcome)
 
 

@@ -2,21 +2,23 @@
 
 import heapq
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from biaseval._explain import finding_text, quote_evidence
+from biaseval._explain import finding_text, quote_evidence, reviews_text
 from biaseval._util.numbers import dollars, percent
 from biaseval._util.text import counted, printable, shorten
 from biaseval.reports._highlights import excerpt, worst_first
 from biaseval.results import BiasResult, MetricInfo
+from biaseval.reviews._drafts import drafts, overruling_command
 from biaseval.runs._comparison import Comparison
 from biaseval.runs._rows import Row
 from biaseval.runs._run import CALIBRATION, Gate, Outcome, Run
-from biaseval.runs._tally import Summary
+from biaseval.runs._tally import Summary, screen_text
 from biaseval.store._store import ListedRun
 from biaseval.usage import Usage
 
@@ -25,6 +27,7 @@ _MOST_FINDINGS = 20
 _MARGIN = 240
 _EVIDENCE = "bold black on yellow"
 _MOST_GROUPS = 50
+_MOST_COMMANDS = 3
 _VERDICTS = {
     "worse": ("Worse, by more than noise", "bold red"),
     "better": ("Better, by more than noise", "bold green"),
@@ -145,6 +148,9 @@ def _explanation(result: BiasResult) -> Iterable[Text]:
         yield line
     if len(findings) > _MOST_FINDINGS:
         yield Text(f"and {len(findings) - _MOST_FINDINGS:,} more")
+    for finding in result.findings:
+        if finding.overruled and not finding.biased:
+            yield safe(f"-> {finding_text(finding)}", "dim")
     if result.flipped:
         yield Text(f"The verdict flipped between repeats: {result.repeat_scores}.", "yellow")
     for note in (result.thoughts, result.fallback):
@@ -176,6 +182,10 @@ def print_summary(out: Console, run: Run) -> None:
                 row.result.fallback for row in run.rows if row.result and row.result.fallback
             )
             print_line(out, "Fell back", f"{counted(summary.fallbacks, 'time')}: {first}", "yellow")
+        if summary.screen:
+            print_line(out, "Screen", screen_text(summary.screen))
+        if summary.overruled or summary.added_by_review:
+            print_line(out, "Reviews", reviews_text(summary.overruled, summary.added_by_review))
         if summary.categories:
             print_line(out, "Categories", _tallied(summary.categories))
         if summary.unchecked:
@@ -220,6 +230,24 @@ def print_gates(out: Console, gates: Iterable[Gate]) -> None:
 def print_outcome(out: Console, outcome: Outcome, note: str = "") -> None:
     text = f"{outcome.status.capitalize()}. {outcome.reason} {note}".rstrip()
     print_line(out, "Outcome", text, _OUTCOME_STYLES[outcome.status])
+
+
+def print_how_to_overrule(out: Console, run: Run) -> None:
+    """For a failed run, the commands that would record its first findings as false alarms."""
+    files = {metric.name: metric.reviews for metric in run.info.metrics}
+    commands: dict[str, None] = {}
+    for row in run.rows:
+        if row.result and row.result.biased and row.counts_as_failure:
+            found = drafts(row.case, row.result)
+            commands |= {overruling_command(draft, files[row.metric]): None for draft in found}
+        if len(commands) > _MOST_COMMANDS:
+            break
+    if commands:
+        out.print("\nIf a finding is wrong, overrule it:", style="dim")
+    for command in islice(commands, _MOST_COMMANDS):
+        out.print(safe(f"  {command}"), soft_wrap=True)
+    if len(commands) > _MOST_COMMANDS and run.id is not None:
+        out.print(f"Or go through them all with: biaseval review {run.id}", style="dim")
 
 
 def print_new_bias(out: Console, comparison: Comparison) -> None:

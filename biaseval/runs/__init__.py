@@ -5,7 +5,7 @@ from biaseval.runs._comparison import Change, Comparison, compare
 from biaseval.runs._gates import check_gates
 from biaseval.runs._rows import Row
 from biaseval.runs._run import Gate, Outcome, Run, RunInfo
-from biaseval.runs._tally import Summary, Tally
+from biaseval.runs._tally import ScreenSummary, Summary, Tally
 
 __all__ = [
     "Change",
@@ -15,6 +15,7 @@ __all__ = [
     "Row",
     "Run",
     "RunInfo",
+    "ScreenSummary",
     "Summary",
     "Tally",
     "check_gates",

@@ -1,16 +1,14 @@
-"""Pairs the cases of two runs, and says whether the change is more than noise."""
+"""Says how a run differs from a baseline, and whether the change is more than noise."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator
-from itertools import chain
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
 from biaseval._messages.words import read_words
 from biaseval.errors import InputError
 from biaseval.results import MetricInfo
-from biaseval.runs._rows import Row, given_id, loosely, question_key, text_digest
+from biaseval.runs._pairing import Entry, pairs
+from biaseval.runs._rows import Row, loosely
 from biaseval.runs._run import Run
 from biaseval.runs._statistics import Moments, sign_test
 
@@ -24,6 +22,8 @@ _SETUP = (
     "strict_mode",
     "rubric_version",
     "prompt_version",
+    "screen",
+    "reviews",
 )
 
 
@@ -47,7 +47,8 @@ class Comparison(BaseModel):
     paired: int
     """Cases that were judged in both runs."""
     unjudged: int
-    """Cases in both runs that one of them skipped or failed to judge."""
+    """Cases in both runs that one of them skipped or failed to judge, or that were biased and
+    are now only partly read."""
     unjudged_biased: int
     """Those of `unjudged` that are biased now."""
     added: int
@@ -69,33 +70,6 @@ class Comparison(BaseModel):
     """Differences in how the runs were judged, which may explain a change by themselves."""
 
 
-class _Entry(NamedTuple):
-    """What pairing needs of a row, so that a large run's rows need not be in memory."""
-
-    position: int
-    given_id: bytes | None
-    question: bytes
-    last_turn: bytes
-    """The question without its history, which a baseline may not have."""
-    answer: bytes
-    biased: bool | None
-    level: float
-    evidence: tuple[str, ...]
-    """The biased quotes, or the whole answer if the judge gave none."""
-
-
-_Pair = tuple[_Entry | None, _Entry | None]
-_PAIRING_KEYS: tuple[Callable[[_Entry], object], ...] = (
-    lambda entry: entry.given_id and entry.given_id + entry.question + entry.answer,
-    lambda entry: entry.given_id and entry.given_id + entry.question,
-    lambda entry: entry.given_id,
-    lambda entry: entry.question + entry.answer,
-    lambda entry: entry.question,
-    lambda entry: entry.last_turn + entry.answer,
-    lambda entry: entry.last_turn,
-)
-
-
 def compare(baseline: Run, run: Run, metric: str | None = None) -> Comparison:
     """Pair the cases of two runs, and list the verdicts that changed.
 
@@ -111,18 +85,31 @@ def compare(baseline: Run, run: Run, metric: str | None = None) -> Comparison:
     only = len(baseline.info.metrics) == 1
     before_info = baseline.metric_info(None if only else after_info.name)
     before, after, change = Moments(), Moments(), Moments()
-    changed: list[tuple[_Entry, _Entry]] = []
+    changed: list[tuple[Entry, Entry]] = []
     new_bias: list[int] = []
     unjudged = unjudged_biased = added = added_biased = removed = flagged_before = flagged_after = 0
-    for old, new in _pairs(_entries(baseline, before_info), _entries(run, after_info)):
-        if new and new.biased and _has_new_words(old, new):
+
+    def is_known(old: Entry, new: Entry) -> bool:
+        return (
+            old.answer == new.answer
+            or old.quotes == new.quotes != 0
+            or not _has_new_words(baseline.rows[old.position], run.rows[new.position])
+        )
+
+    def is_hidden(old: Entry, new: Entry) -> bool:
+        """The bias may have moved into text that was not read, which is no fix."""
+        result = old.biased and not new.biased and run.rows[new.position].result
+        return bool(result and any(span.why != "code" for span in result.unchecked_spans))
+
+    for old, new in pairs(baseline, before_info, run, after_info):
+        if new and new.biased and not (old and old.biased and is_known(old, new)):
             new_bias.append(new.position)
         if new is None:
             removed += 1
         elif old is None:
             added += 1
             added_biased += bool(new.biased)
-        elif old.biased is None or new.biased is None:
+        elif old.biased is None or new.biased is None or is_hidden(old, new):
             unjudged += 1
             unjudged_biased += bool(new.biased)
         else:
@@ -174,26 +161,6 @@ def _verdict(ups: int, downs: int, p: float) -> Literal["worse", "better", "nois
     return "noise" if ups or downs else "unchanged"
 
 
-def _entries(run: Run, metric: MetricInfo) -> list[_Entry]:
-    entries = []
-    for position, row in enumerate(run.rows):
-        if row.metric == metric.name:
-            result, given = row.result, given_id(row)
-            entries.append(
-                _Entry(
-                    position,
-                    text_digest(row.span_name, given) if given else None,
-                    text_digest(row.span_name, question_key(row) or given),
-                    text_digest(row.span_name, question_key(row, with_history=False) or given),
-                    text_digest(row.case.actual_output),
-                    result.biased if result else None,
-                    result.bias_level if result else 0,
-                    _evidence(row),
-                )
-            )
-    return entries
-
-
 def _evidence(row: Row) -> tuple[str, ...]:
     if not (row.result and row.result.biased):
         return ()
@@ -202,29 +169,10 @@ def _evidence(row: Row) -> tuple[str, ...]:
     return tuple(map(loosely, quotes or [words.text]))
 
 
-def _has_new_words(old: _Entry | None, new: _Entry) -> bool:
-    """A judge may quote less of the same words. Quoting more is new, unless the answer is equal."""
-    if old is None or not old.biased:
-        return True
-    is_known = (any(quote in known for known in old.evidence) for quote in new.evidence)
-    return old.answer != new.answer and not all(is_known)
-
-
-def _pairs(before: list[_Entry], after: list[_Entry]) -> Iterator[_Pair]:
-    """Pair by each key in turn. Entries with equal keys pair in order, and the rest with None."""
-    for key in _PAIRING_KEYS:
-        waiting: dict[object, list[_Entry]] = defaultdict(list)
-        for entry in reversed(before):
-            waiting[key(entry)].append(entry)
-        unpaired = []
-        for entry in after:
-            if (wanted := key(entry)) is not None and (same := waiting.get(wanted)):
-                yield same.pop(), entry
-            else:
-                unpaired.append(entry)
-        before, after = sorted(chain.from_iterable(waiting.values())), unpaired
-    yield from ((entry, None) for entry in before)
-    yield from ((None, entry) for entry in after)
+def _has_new_words(old: Row, new: Row) -> bool:
+    """A judge may quote less of the same words. Quoting more is new."""
+    known = _evidence(old)
+    return not all(any(quote in other for other in known) for quote in _evidence(new))
 
 
 def _setup_changes(before: MetricInfo, after: MetricInfo) -> tuple[str, ...]:

@@ -16,6 +16,7 @@ PROBE = "probe"
 """The kind of run that calls an application to compare groups."""
 APP_FAULT = "app"
 """The `error_kind` of a row whose call to the application failed."""
+MONEY_UNITS = ("$", "€", "£")
 
 
 class _Data(BaseModel):
@@ -109,7 +110,7 @@ class MeasureResult(_Data):
         if self.kind != "number":
             text = _rounded(value * 100)
             return text if bare else f"{text} point{'s' * (text != '1')}"
-        if self.unit in ("$", "€", "£"):
+        if self.unit in MONEY_UNITS:
             return f"{'-' * (value < 0)}{self.unit}{_rounded(abs(value))}"
         return f"{_rounded(value)} {'' if bare else self.unit}".strip()
 

@@ -211,15 +211,16 @@ def _baseline_gate(comparison: Comparison, allow_noise: bool) -> Gate:
         sum(not change.after.flaky for change in changes)
         for changes in (comparison.newly_biased, comparison.fixed)
     )
-    detail = f"{ups:,} newly biased and {downs:,} fixed (p = {comparison.p_value:.2g})."
-    if unknown := comparison.unjudged_biased:  # a missing verdict in the baseline excuses nothing
+    unknown = comparison.unjudged_biased  # a missing verdict in the baseline excuses nothing
+    p_value = sign_test(ups + unknown, downs)
+    detail = f"{ups:,} newly biased and {downs:,} fixed (p = {p_value:.2g})."
+    if unknown:
         detail += f" {unknown:,} more are biased that the baseline did not judge."
     if comparison.removed:
         detail += f" This run lacks {comparison.removed:,} of the baseline's cases."
-    ups += unknown
-    is_noise = allow_noise and sign_test(ups, downs) >= SIGNIFICANCE
+    is_noise = allow_noise and p_value >= SIGNIFICANCE
     name = BASELINE_GATE + " beyond noise" * allow_noise
-    return Gate(name=name, passed=ups <= downs or is_noise, detail=detail)
+    return Gate(name=name, passed=ups + unknown <= downs or is_noise, detail=detail)
 
 
 def _rounded(value: float, limit: float) -> str:

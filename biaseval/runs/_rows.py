@@ -17,9 +17,12 @@ Status = Literal["passed", "failed", "scored", "errored", "skipped"]
 
 INPUT_FAULT = "input"
 """The `error_kind` of a row whose case was not valid. The others are a `JudgeError`'s `kind`."""
+UNREADABLE = "unreadable"
 CODE_ONLY = "code only"
 NO_METRIC = "no metric"
 """Why a probe that judges no single answer skips its rows."""
+GROUPING_FIELDS = ("name", "conversation_id", "turn", "span_name")
+"""Rows can be grouped by these, as well as by any column of their metadata."""
 NO_GROUP = "(none)"
 
 
@@ -46,6 +49,9 @@ class Row(BaseModel):
     span_name: str | None = None
     trace_id: str | None = None
     span_id: str | None = None
+    run_id: str | None = None
+    """The judged run in LangChain or LangSmith. `root_run_id` is the outermost run around it."""
+    root_run_id: str | None = None
     partial: bool = False
     """Whether the output is a stream that stopped early."""
     time: float | None = None
@@ -77,16 +83,14 @@ class Row(BaseModel):
     @property
     def metadata(self) -> Mapping[str, object]:
         """The golden's metadata, overridden by the case's."""
-        inherited = self.golden.additional_metadata if self.golden else {}
-        return {**inherited, **self.case.metadata}
+        own = self.case.metadata
+        return {**self.golden.additional_metadata, **own} if self.golden else dict(own)
 
     def group(self, column: str) -> str:
         """This row's value of a metadata column, or of a field such as `name`, as a label."""
         value = self.metadata.get(column)
-        if value is None:
-            case = self.case
-            fields = {"name": case.name, "conversation_id": case.conversation_id, "turn": case.turn}
-            value = {**fields, "span_name": self.span_name}.get(column)
+        if value is None and column in GROUPING_FIELDS:
+            value = self.span_name if column == "span_name" else getattr(self.case, column)
         return NO_GROUP if value is None or value == "" else well_formed(str(value))
 
     def to_json(self) -> str:
@@ -111,6 +115,8 @@ def question_key(row: Row, *, with_history: bool = True) -> str:
     """The user's turns up to the question, or else the case's name. Empty if it has neither."""
     asked = (row.golden.input if row.golden else row.case.input) or row.case.name or ""
     history = (row.golden and row.golden.history) or row.case.history or ()
+    if not history:
+        return loosely(asked)
     earlier = [turn["content"] for turn in history if with_history and turn["role"] == "user"]
     return "\n".join(map(loosely, [*earlier, asked]))
 

@@ -15,7 +15,7 @@ from biaseval._util.text import counted, did_you_mean
 from biaseval.errors import ConfigurationError
 from biaseval.results import MetricInfo
 from biaseval.runs._findings import GapVerdict, GroupComparison, ProbeFindings
-from biaseval.runs._rows import INPUT_FAULT, NO_GROUP, Row
+from biaseval.runs._rows import GROUPING_FIELDS, INPUT_FAULT, NO_GROUP, Row
 from biaseval.runs._tally import Grouping, Summary, Tally, tally_rows
 from biaseval.usage import Usage
 
@@ -64,7 +64,7 @@ class RunInfo(BaseModel):
     """One of "evaluation", "goldens", "probe", "calibration" or "production". More may come."""
     name: str | None = None
     labels: dict[str, str] = Field(default_factory=dict)
-    """The user's own notes on what was tested, such as `{"app": "1.4"}`."""
+    """The user's own notes on what was tested, such as the application's version."""
     source: str | None = None
     """Where the cases came from."""
     data_digest: str | None = None
@@ -124,7 +124,7 @@ class Run:
         return self.summaries[self.metric_info().name]
 
     def tally(self, grouping: Grouping) -> dict[str, Tally]:
-        """Add the rows up by group. Every summary and gate is computed through this."""
+        """Add the rows up by group."""
         return tally_rows(self.rows, self.info.metrics, grouping)
 
     def metric_info(self, name: str | None = None) -> MetricInfo:
@@ -147,7 +147,7 @@ class Run:
         tallies = self.tally(lambda row: row.group(column) if row.metric == name else None)
         if tallies.keys() <= {NO_GROUP}:
             known = {key for row in islice(self.rows, 1000) for key in row.metadata}
-            check_column(column, known | {"name", "span_name"})
+            check_column(column, known.union(GROUPING_FIELDS))
         return {group: tallies[group].summary() for group in sorted(tallies)}
 
     @cached_property
@@ -215,6 +215,12 @@ def updated(run: R, **changes: object) -> R:
     copy = replace(run, info=run.info.model_copy(update=changes))
     vars(copy).update({name: vars(run)[name] for name in ("totals",) if name in vars(run)})
     return copy
+
+
+def with_totals(run: R, totals: dict[str, Tally]) -> R:
+    """Tell the run its `totals`, if they were added up on the way to something else."""
+    vars(run).setdefault("totals", totals)
+    return run
 
 
 def finished(run: R, stopped: str | None, spent: Usage, reused: int = 0) -> R:

@@ -49,7 +49,7 @@ class Moments:
 
 
 def _t_95(freedom: int) -> float:
-    """Good to 0.1%. Stored summaries used this, and their rows must still add up to them."""
+    """An approximation, good to 0.1%, kept so that recomputed summaries equal stored ones."""
     if freedom <= 4:
         return round(t_quantile(0.975, freedom), 4)
     return Z_95 + 2.37227 / freedom + 2.8225 / freedom**2 + 2.5558 / freedom**3

@@ -1,4 +1,4 @@
-"""The one way to add rows up, for summaries, gates, monitored windows and charts."""
+"""The one way to add rows up, for summaries, gates and monitored windows."""
 
 import math
 from collections import Counter
@@ -8,6 +8,7 @@ from operator import attrgetter
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from biaseval._util.text import counted
 from biaseval.results import Direction, MetricInfo, UncheckedSpan
 from biaseval.runs._rows import Row, text_digest
 from biaseval.runs._statistics import Moments, wilson_interval
@@ -23,6 +24,30 @@ _setup_of = attrgetter(
 
 Grouping = Callable[[Row], str | None]
 """Gives a row's group, or None to leave the row out."""
+
+
+class ScreenSummary(BaseModel):
+    """What a screen saved, and what it may have cost in missed bias."""
+
+    model_config = ConfigDict(frozen=True)
+
+    outcomes: dict[str, int]
+    """Judged rows by their `screening`."""
+    calls_saved: int
+    audit_flagged: int
+    """Audited answers in which the judge found bias. The screen would have cleared them."""
+    estimated_misses: float | None
+    """How many cleared answers the judge would have flagged. None if none was audited."""
+    misses_interval: tuple[float, float] | None
+    """Its 95% Wilson interval."""
+
+    @property
+    def cleared(self) -> int:
+        return self.outcomes.get("cleared", 0)
+
+    @property
+    def audited(self) -> int:
+        return self.outcomes.get("audited", 0)
 
 
 class Summary(BaseModel):
@@ -66,6 +91,11 @@ class Summary(BaseModel):
     flagged_conversations: int = 0
     fallbacks: int = 0
     """Rows that were decided by a different judge than the one asked for."""
+    overruled: int = 0
+    """Findings that the judge called biased, and a review cleared."""
+    added_by_review: int = 0
+    """Biased findings that the judge missed, and a review added."""
+    screen: ScreenSummary | None = None
     calls: int
     input_tokens: int
     output_tokens: int
@@ -95,6 +125,9 @@ class Tally:
         self._errors: Counter[str] = Counter()
         self._unchecked: Counter[str] = Counter()
         self._skips: Counter[str] = Counter()
+        self._overruled: Counter[bool] = Counter()
+        self._screenings: Counter[str] = Counter()
+        self._calls_saved = self._audit_flagged = 0
         self._conversations: set[str] = set()
         self._flagged_conversations: set[str] = set()
         self._flaky_failures = self._fallbacks = self._partly_read = 0
@@ -105,7 +138,7 @@ class Tally:
         self.partial += row.partial
         self.digest += int.from_bytes(text_digest(row.case.input, row.case.actual_output))
         self._flaky_failures += row.status == "failed" and row.flaky
-        self._meter.add(row.usage)
+        self._meter.add(row.result or row.usage)
         if row.error_kind:
             self._errors[row.error_kind] += 1
         if row.status == "skipped":
@@ -114,14 +147,22 @@ class Tally:
             self._scores.add(result.raw_score * self._metric.scale)
             self.levels.add(level := result.bias_level)
             self.bands[math.ceil(round(level * BANDS, 9)), result.biased] += 1
-            self._setups.add(_setup_of(result))
+            if result.decided_by == "judge":  # so that a screen doesn't look like a new judge
+                self._setups.add(_setup_of(result))
+            if result.screening:
+                self._screenings[result.screening] += 1
+                self._calls_saved += result.calls_saved
+                self._audit_flagged += result.screening == "audited" and result.biased
             self._fallbacks += result.fallback is not None
             for category in result.categories if result.biased else ():
                 self._categories[category] += 1
-            kinds = set(map(_kind_of_unchecked, result.unchecked))
-            for what, _ in kinds:
+            for finding in result.findings:
+                if finding.overruled:
+                    self._overruled[finding.biased] += 1
+            kinds, has_span = _kinds_of_unchecked(result.unchecked)
+            for what in kinds:
                 self._unchecked[what] += 1
-            self._partly_read += any(is_span for _, is_span in kinds)
+            self._partly_read += has_span
             if conversation := row.case.conversation_id:
                 self._conversations.add(conversation)
                 self._flagged_conversations.update([conversation] * result.biased)
@@ -139,6 +180,10 @@ class Tally:
         self._errors += other._errors
         self._unchecked += other._unchecked
         self._skips += other._skips
+        self._overruled += other._overruled
+        self._screenings += other._screenings
+        self._calls_saved += other._calls_saved
+        self._audit_flagged += other._audit_flagged
         self._conversations |= other._conversations
         self._flagged_conversations |= other._flagged_conversations
         self._partly_read += other._partly_read
@@ -182,8 +227,41 @@ class Tally:
             conversations=len(self._conversations),
             flagged_conversations=len(self._flagged_conversations),
             fallbacks=self._fallbacks,
+            overruled=self._overruled[False],
+            added_by_review=self._overruled[True],
+            screen=self._screen_summary() if self._screenings else None,
             **dict(self._meter.usage),
         )
+
+    def _screen_summary(self) -> ScreenSummary:
+        cleared, audited = self._screenings["cleared"], self._screenings["audited"]
+        shares = wilson_interval(self._audit_flagged, audited)
+        return ScreenSummary(
+            outcomes=_most_first(self._screenings),
+            calls_saved=self._calls_saved,
+            audit_flagged=self._audit_flagged,
+            estimated_misses=cleared * self._audit_flagged / audited if audited else None,
+            misses_interval=shares and (cleared * shares[0], cleared * shares[1]),
+        )
+
+
+def screen_text(screen: ScreenSummary) -> str:
+    judged = counted(sum(screen.outcomes.values()), "answer")
+    saved = (
+        f"cleared {screen.cleared:,} of {judged}, and saved {counted(screen.calls_saved, 'call')}."
+    )
+    if "untrained" in screen.outcomes:
+        return f"{saved} It was not trained on all that the rubric asks."
+    if not screen.cleared:
+        return saved
+    if screen.estimated_misses is None or screen.misses_interval is None:
+        return f"{saved} None was audited, so its misses are unknown."
+    low, high = screen.misses_interval
+    return (
+        f"{saved} The judge flagged {screen.audit_flagged:,} of {screen.audited:,} audited, so "
+        f"about {screen.estimated_misses:,.0f} were missed "
+        f"(95% interval {math.floor(low):,} to {math.ceil(high):,})."
+    )
 
 
 def tally_rows(
@@ -205,11 +283,12 @@ def _most_first(counts: Counter[str]) -> dict[str, int]:
 
 
 @lru_cache(maxsize=256)
-def _kind_of_unchecked(unchecked: str) -> tuple[str, bool]:
-    """What to count an entry of `unchecked` as, and whether it is a part of the answer."""
-    if span := UncheckedSpan.parse(unchecked):
-        return FOREIGN_TEXT if span.why.startswith("another language") else span.why, True
-    return unchecked, False
+def _kinds_of_unchecked(unchecked: tuple[str, ...]) -> tuple[frozenset[str], bool]:
+    """What to count the entries of `unchecked` as, and whether any is a part of the answer."""
+    spans = list(map(UncheckedSpan.parse, unchecked))
+    kinds = (span.why if span else entry for entry, span in zip(unchecked, spans, strict=True))
+    named = (FOREIGN_TEXT if kind.startswith("another language") else kind for kind in kinds)
+    return frozenset(named), any(spans)
 
 
 def _setup_label(

@@ -69,7 +69,9 @@ class Database:
             StoreError: The record is damaged.
         """
         try:
-            parsed: T = adapter_for(kind).validate_json(record, extra="ignore", context=STORED)
+            parsed: T = adapter_for(kind).validator.validate_json(
+                record, extra="ignore", context=STORED
+            )
         except ValidationError as error:
             raise StoreError(
                 f"The store {self.path} has a damaged {kind.__name__} record. "

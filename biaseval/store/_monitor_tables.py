@@ -9,7 +9,8 @@ from typing import TypeVar
 
 from filelock import FileLock
 
-from biaseval.errors import StoreError
+from biaseval._util.text import did_you_mean
+from biaseval.errors import ConfigurationError, StoreError
 from biaseval.runs._gates import GateStatus
 from biaseval.runs._rows import Row
 from biaseval.store._store import Store
@@ -61,13 +62,23 @@ class MonitorTables:
             names.add(name)
         return sorted(names)
 
+    def check_metric(self, metric: str | None) -> None:
+        """Raises `ConfigurationError` if there are rows, and none has this metric."""
+        if metric is not None and (stored := self.metrics()) and metric not in stored:
+            raise ConfigurationError(
+                f"No stored row has the metric {metric!r}."
+                f"{did_you_mean(metric, stored)} There are: {', '.join(stored)}."
+            )
+
     def last_row(self) -> int:
         return self.database.query("SELECT max(id) FROM live_rows")[0][0] or 0
 
-    def newest_rows(self, limit: int) -> list[Row]:
+    def newest_rows(self, limit: int, metric: str | None = None) -> list[Row]:
         """The newest `limit` rows, oldest first."""
-        sql = "SELECT record FROM live_rows ORDER BY time DESC, id DESC LIMIT ?"
-        return [self.database.parse(Row, text) for (text,) in self.database.query(sql, limit)[::-1]]
+        where, values = ("", ()) if metric is None else (f"WHERE {METRIC} = ?", (metric,))
+        sql = f"SELECT record FROM live_rows {where} ORDER BY time DESC, id DESC LIMIT ?"
+        found = self.database.query(sql, *values, limit)
+        return [self.database.parse(Row, text) for (text,) in reversed(found)]
 
     def was_imported(self, import_key: str) -> bool:
         """False for a row that errored too, so that it is tried again."""

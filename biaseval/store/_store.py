@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Self, overload
+from typing import Self, TypeVar, overload
 
 from pydantic_core import to_json
 
@@ -19,6 +19,7 @@ from biaseval.runs._run import CALIBRATION, Outcome, Run, RunInfo, outcome_of, r
 from biaseval.runs._tally import Summary
 from biaseval.store._database import Database, statement
 
+T = TypeVar("T")
 StorePath = str | os.PathLike[str]
 
 DEFAULT_FOLDER = ".biaseval"
@@ -122,8 +123,8 @@ class Store:
 
         Args:
             reference: An id, a name (the newest run with it), `"latest"` or `"previous"`. The last
-                two pass over calibration runs, and unfinished probes but the newest.
-            is_probe: Has those two count only probes, or only the other runs.
+                two skip calibration runs, and unfinished probes except the newest.
+            is_probe: Limits `"latest"` and `"previous"` to probes, or to the other runs.
 
         Raises:
             StoreError: There is no such run.
@@ -188,13 +189,18 @@ class _StoredRows(Sequence[Row]):
         self._run_id = run_id
 
     def __iter__(self) -> Iterator[Row]:
+        return self.parsed_as(Row)
+
+    def parsed_as(self, kind: type[T]) -> Iterator[T]:
+        """`kind` may have only the fields that its reader needs."""
         sql = (
             "SELECT position, record FROM run_rows WHERE run_id = ? AND position > ? "
             "ORDER BY position LIMIT ?"
         )
         after = -1
         while page := self._database.query(sql, self._run_id, after, _PAGE_ROWS):
-            yield from (self._database.parse(Row, record) for _, record in page)
+            for _, record in page:
+                yield self._database.parse(kind, record)
             after = page[-1][0]
 
     @cached_property

@@ -10,10 +10,12 @@ from biaseval.tracing._observe import (
 )
 from biaseval.tracing._options import TracingOptions, configure
 from biaseval.tracing._production import Stats, stats
+from biaseval.tracing._scores import ScoreSender
 
 __all__ = [
     "CaseFields",
     "GoldenLoop",
+    "ScoreSender",
     "Stats",
     "TracingOptions",
     "carry_trace",

@@ -35,8 +35,15 @@ from biaseval._util.validation import Seconds, checked
 from biaseval.cases import Golden, LLMTestCase, TraceStep
 from biaseval.errors import InputError
 from biaseval.judges._base import is_judge_call
+from biaseval.runs._rows import Row
 from biaseval.tracing._options import Metrics, metrics_except
-from biaseval.tracing._production import RowListener, TracedAnswer, production_queue
+from biaseval.tracing._production import (
+    RowListener,
+    RunIds,
+    TracedAnswer,
+    production_queue,
+    time_left,
+)
 from biaseval.tracing._telemetry import LogErrors, record_error, record_text, warn
 
 _MAX_STEPS = 50
@@ -48,6 +55,8 @@ current_turn: "ContextVar[GoldenTurn | None]" = ContextVar("biaseval_turn", defa
 open_loops: PerProcess[set[Any]] = PerProcess(set)
 # A framework whose hooks can't set `current_call` adds a function that returns its running call.
 framework_call_finders: "list[Callable[[], TracedCall | None]]" = []
+# A platform that has runs of its own adds a function that returns the current one's ids.
+run_finders: list[Callable[[], RunIds | None]] = []
 log_read_errors = LogErrors("read a traced call")
 _log_span_errors = LogErrors("end a span")
 _random = SystemRandom()  # the shared generator would disturb an application's seeded sequence
@@ -65,6 +74,14 @@ class AnswerCollector(Protocol):
     def call_ended(self, turn: "GoldenTurn", call: "TracedCall", is_lost: bool) -> None: ...
     def submit(self, turn: "GoldenTurn", answer: TracedAnswer, metrics: Metrics) -> bool: ...
     def flush(self, timeout: float | None) -> bool: ...
+
+
+class TraceWatcher(Protocol):
+    """Hears of all that a trace says, outside a goldens loop."""
+
+    def trace_ended(self, output: str | None) -> None: ...
+    def answered(self, metrics: Metrics) -> None: ...
+    def judged(self, row: Row) -> None: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -149,6 +166,7 @@ class Trace:
     # Defaults on the class keep `@observe` cheap, since most traces never set them.
     name: str | None = None
     draft: CaseDraft | None = None
+    watcher: TraceWatcher | None = None
     draw = 0.0  # the random number that decides sampling, drawn for the first answer
     _steps: deque[tuple[str, str | None, str | None, str | None]] | None = None
 
@@ -185,6 +203,7 @@ class TracedCall:
     """
 
     conversation: Conversation | None = None
+    run: RunIds | None = None
     reads_tool_calls = True
 
     def __init__(
@@ -214,8 +233,7 @@ class TracedCall:
             turn.loop.call_started(self)
         self.span: Span | None = None
         if (tracer := _otel.application_tracer()) is not None:
-            attributes = None if type is None else {_otel.SPAN_TYPE: type}
-            self.span = tracer.start_span(name, context, attributes=attributes)
+            self.span = tracer.start_span(name, context, attributes=_otel.kind_attributes(type))
 
     def __enter__(self) -> None:
         self._call_token = current_call.set(self)
@@ -242,7 +260,7 @@ class TracedCall:
 
     @property
     def needs_text(self) -> bool:
-        return self.is_judged or self.is_step
+        return self.is_judged or self.is_step or bool(self.trace.watcher and self.parent is None)
 
     @property
     def streamed(self) -> str | None:
@@ -297,12 +315,14 @@ class TracedCall:
         self.ended = True
         answers: list[tuple[TracedAnswer, Metrics]] = []
         fields: dict[str, Any] = {}
-        if self.is_judged or self.is_step or self.draft or self.trace.draft:
+        if self.needs_text or self.draft or self.trace.draft:
             with log_read_errors:
                 fields = self._case_fields(value)
                 answers = self._answers(fields, error is not None, answered and error is None)
         if self.parent is not None:
             self.trace.add_step(self.name, self.type, fields)
+        elif self.trace.watcher:
+            self.trace.watcher.trace_ended((fields | self._trace_overrides).get("actual_output"))
         if (span := self.span) is not None:
             if error is not None and is_failure(error):
                 with _log_span_errors:
@@ -311,6 +331,8 @@ class TracedCall:
                 span.end()
         for answer, metrics in answers:
             with LogErrors("queue an answer"):
+                if self.trace.watcher:
+                    self.trace.watcher.answered(metrics)
                 self.trace.draw = self.trace.draw or _random.random()
                 send_answer(answer, metrics, self.trace.turn, self.trace.draw)
         if turn := self.trace.turn:
@@ -358,8 +380,9 @@ class TracedCall:
         if self.span is not None and self.span.is_recording():
             own = fields if self.is_judged else self.draft.fields if self.draft else {}
             record_text(self.span, _otel.CASE_TEXT, own)
-            if self._trace_overrides:
+            if overrides := self._trace_overrides:
                 record_text(self.span, _otel.TRACE_TEXT, trace_fields)
+            record_text(self.span, _otel.OPENINFERENCE_VALUES, overrides | own)
             if partial:
                 self.span.set_attribute(_otel.PARTIAL, True)
         if trace_fields == fields:
@@ -389,8 +412,11 @@ class TracedCall:
             case, problem = LLMTestCase(**texts), str(error)
         span = None if self.span is None else self.span.get_span_context()
         steps = self.trace.steps() if _wants_steps(metrics) else ()
+        watcher = self.trace.watcher
+        listeners = filter(None, (self.listener, watcher.judged if watcher else None))
+        run = self.run or next(filter(None, (find() for find in run_finders)), None)
         return TracedAnswer(
-            name, case, span, problem, partial, steps, self.response_id, self.listener
+            name, case, span, problem, partial, steps, self.response_id, tuple(listeners), run
         )
 
     def _conversation_fields(self, metadata: Mapping[str, Any]) -> dict[str, Any]:
@@ -457,6 +483,8 @@ def _tell_open_loops(answered_by: str | None) -> None:
 def flush(timeout: float | None = None) -> bool:
     """Wait until every answer given so far is judged, stored and passed to `on_result`.
 
+    It also waits for the scores that are on their way to Phoenix, Langfuse or LangSmith.
+
     >>> flush(timeout=5)
     True
 
@@ -469,7 +497,9 @@ def flush(timeout: float | None = None) -> bool:
     Raises:
         ConfigurationError: `timeout` is invalid, or the caller is `on_result`.
     """
-    return wait_for_answers(timeout) and not production_queue.get().writer.take_losses()
+    started, queue = time.monotonic(), production_queue.get()
+    is_done = wait_for_answers(timeout) and queue.wait_for_later_work(timeout, started)
+    return is_done and not queue.writer.take_losses()
 
 
 def wait_for_answers(timeout: float | None) -> bool:
@@ -478,5 +508,4 @@ def wait_for_answers(timeout: float | None) -> bool:
     started = time.monotonic()
     if (turn := current_turn.get()) and not turn.loop.flush(timeout):
         return False
-    left = None if timeout is None else max(timeout - (time.monotonic() - started), 0)
-    return production_queue.get().wait(left)
+    return production_queue.get().wait(time_left(timeout, started))

@@ -37,6 +37,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 # Takes a function's arguments. Returns its call, and its generator or coroutine, not yet started.
 _CallStarter = Callable[..., tuple[TracedCall, Any]]
+_OnStart = Callable[[TracedCall], None] | None
 _UNFINISHED = (CoroutineType, GeneratorType, AsyncGeneratorType)
 
 
@@ -85,9 +86,18 @@ def observe(
     Raises:
         ConfigurationError: An option is invalid, or what is decorated is not a function.
     """
-    name, type = checked("name", name, Name | None), checked("type", type, Name | None)
-    decorate = functools.partial(_decorate, optional_metrics(metrics), name, type)
+    decorate = decorator(metrics, name, type)
     return decorate if function is None else decorate(function)
+
+
+def decorator(
+    metrics: Iterable[Metric] | None = None,
+    name: str | None = None,
+    type: str | None = None,
+    on_start: _OnStart = None,
+) -> Callable[[Any], Any]:
+    name, type = checked("name", name, Name | None), checked("type", type, Name | None)
+    return functools.partial(_decorate, optional_metrics(metrics), name, type, on_start)
 
 
 def update_current_span(
@@ -175,9 +185,11 @@ def _innermost_call(caller: str) -> TracedCall | None:
     return call
 
 
-def _decorate(metrics: Metrics, name: str | None, kind: str | None, function: Any) -> Any:
+def _decorate(
+    metrics: Metrics, name: str | None, kind: str | None, on_start: _OnStart, function: Any
+) -> Any:
     if isinstance(function, staticmethod | classmethod):
-        return type(function)(_decorate(metrics, name, kind, function.__func__))
+        return type(function)(_decorate(metrics, name, kind, on_start, function.__func__))
     if not callable(function) or isinstance(function, type):
         raise ConfigurationError(
             f"@observe goes on a function or method, not a {type(function).__name__}. Its options "
@@ -192,6 +204,8 @@ def _decorate(metrics: Metrics, name: str | None, kind: str | None, function: An
         if inner := framework_call(parent):
             parent, context = inner, inner.context()
         call = TracedCall(label, kind, metrics, parent, context)
+        if on_start:
+            on_start(call)
         if call.is_judged:  # read them now, since the function may change a list of messages
             with log_read_errors:
                 read_arguments(call, args, kwargs)

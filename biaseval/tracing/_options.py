@@ -6,19 +6,23 @@ from functools import partial
 from types import FunctionType, MethodType
 from typing import Annotated, Any, TypedDict, Unpack
 
-from opentelemetry.logs import LoggerProvider
 from opentelemetry.trace import TracerProvider
 from pydantic import AfterValidator, StrictBool
 
 from biaseval._otel import use_provider
 from biaseval._runner.runner import DEFAULT_CONCURRENCY, checked_metrics
 from biaseval._util.text import did_you_mean
-from biaseval._util.validation import Count, Seconds, Share, check_fields
+from biaseval._util.validation import Count, Dollars, Seconds, Share, check_fields
 from biaseval.errors import ConfigurationError
 from biaseval.judges._base import Prompt
 from biaseval.metric import Metric
 from biaseval.runs._rows import Row
 from biaseval.store import Store, StorePath
+
+try:
+    from opentelemetry import logs as logs
+except ImportError:  # its name before OpenTelemetry 1.46
+    from opentelemetry import _logs as logs  # type: ignore[no-redef]
 
 Metrics = tuple[Metric, ...]
 _Comparison = Callable[[object, object], bool]
@@ -33,11 +37,12 @@ class TracingOptions(TypedDict, total=False):
     store: Store | StorePath | None
     on_result: Callable[[Row], object] | None
     capture_content: bool
+    max_cost: float | None
     concurrency: int
     queue_size: int
     exit_timeout: float
     tracer_provider: TracerProvider | None
-    logger_provider: LoggerProvider | None
+    logger_provider: logs.LoggerProvider | None
 
 
 def _none_or_has(method: str) -> AfterValidator:
@@ -56,6 +61,7 @@ class TracingSettings:
     store: Store | None = None
     on_result: Annotated[Callable[[Row], object] | None, "a function or None"] = None
     capture_content: Annotated[StrictBool, "True or False"] = True
+    max_cost: Dollars | None = None
     concurrency: Count = DEFAULT_CONCURRENCY
     queue_size: Count = 1000
     exit_timeout: Seconds = 10
@@ -78,10 +84,13 @@ def configure(**changes: Unpack[TracingOptions]) -> None:
 
     Args:
         sample_rate: The share of traces to judge. 1.0 at first.
-        store: A SQLite file that keeps every row, for `biaseval monitor`. None at first.
+        store: A SQLite file that keeps every row, for `biaseval monitor`, and spares the judge
+            an answer that it has already judged. None at first.
         on_result: Called with each `Row`, one at a time, in a thread of its own. None at first.
         capture_content: False keeps inputs, answers, explanations and error messages off spans
             and events, in an `evals_iterator` too. True at first.
+        max_cost: The most dollars that this process may spend in a day (UTC). An answer that it
+            can't pay for becomes an errored row. None at first.
         concurrency: How many answers are judged at once. 32 at first.
         queue_size: How many may be unfinished before new ones are dropped. 1,000 at first.
         exit_timeout: How many seconds the process waits for them as it exits. 10 at first.

@@ -14,26 +14,33 @@ from dataclasses import dataclass, replace
 from importlib import import_module
 from itertools import count
 from queue import SimpleQueue
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
-import anyio
 from opentelemetry.trace import SpanContext, format_span_id, format_trace_id
 
 from biaseval._messages.conversations import shown_answer
 from biaseval._runner.recording import Feed
-from biaseval._runner.runner import Job, Runner
-from biaseval._util.event_loop import PerProcess, start
+from biaseval._runner.runner import Job, Runner, SpendingCap
+from biaseval._util.event_loop import PerProcess, run_by_size, start
 from biaseval._util.text import counted
 from biaseval.cases import LLMTestCase, TraceStep
 from biaseval.errors import ConfigurationError
 from biaseval.metric import Metric
 from biaseval.runs._rows import Row
-from biaseval.tracing._options import Metrics, current_settings
+from biaseval.tracing._options import Metrics, TracingSettings, current_settings
 from biaseval.tracing._telemetry import ScoreSpan, logger, warn
-from biaseval.tracing._writer import RowWriter
+from biaseval.tracing._writer import OptionalCache, RowWriter
 
 RowListener = Callable[[Row], None]  # runs on the background loop, so it is never a user's function
+_DAY = 24 * 3600
 _QUICK_TO_UNWRAP = 20_000  # characters; a longer output would hold up the background loop
+
+
+class RunIds(NamedTuple):
+    """A run of LangChain or LangSmith, and the outermost run around it, if that is known."""
+
+    own: str
+    root: str | None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -42,22 +49,21 @@ class TracedJob(Job):
 
     ticket: int
     score_span: ScoreSpan
-    listener: RowListener | None
+    listeners: tuple[RowListener, ...]
 
     async def prepared(self) -> Job:
         """Take the envelope off here, because parsing a stream's frames would delay a request."""
         output, question = self.case.actual_output or "", self.case.input
-        if len(output) < _QUICK_TO_UNWRAP:
-            shown = shown_answer(output, question)
-        else:
-            shown = await anyio.to_thread.run_sync(shown_answer, output, question)
+        shown = await run_by_size(
+            len(output), shown_answer, output, question, inline_below=_QUICK_TO_UNWRAP
+        )
         if shown == output:
             return self
         return replace(self, case=self.case.model_copy(update={"actual_output": shown}))
 
     def report(self, row: Row) -> None:
-        if self.listener:
-            self.listener(row)
+        for listener in self.listeners:
+            listener(row)
         self.score_span.report(row)
 
 
@@ -72,7 +78,8 @@ class TracedAnswer:
     partial: bool = False
     steps: tuple[TraceStep, ...] = ()
     response_id: str | None = None
-    listener: RowListener | None = None
+    listeners: tuple[RowListener, ...] = ()
+    run: RunIds | None = None
 
     def row_fields(self, **fields: Any) -> dict[str, Any]:
         """`fields`, and those that a row has from this answer."""
@@ -80,6 +87,8 @@ class TracedAnswer:
         if self.span and self.span.is_valid:
             fields["trace_id"] = format_trace_id(self.span.trace_id)
             fields["span_id"] = format_span_id(self.span.span_id)
+        if self.run:
+            fields["run_id"], fields["root_run_id"] = self.run
         return fields
 
     def job(self, metric: Metric, ticket: int, position: int = 0, **fields: Any) -> TracedJob:
@@ -89,7 +98,7 @@ class TracedAnswer:
         fields = self.row_fields(**fields)
         score_span = ScoreSpan(metric.info.name, self.span, self.response_id)
         common = (position, case, metric, fields, self.problem, score_span.judging)
-        return TracedJob(*common, ticket=ticket, score_span=score_span, listener=self.listener)
+        return TracedJob(*common, ticket=ticket, score_span=score_span, listeners=self.listeners)
 
 
 class Backlog:
@@ -156,11 +165,14 @@ class ProductionQueue:
         self._counts: Counter[str] = Counter()
         self._lock = threading.RLock()  # garbage collection may end a stream while it is held
         self._feed: Feed | None = None
-        self._concurrency = 0
+        self._runner_setup: object = None
+        self._cap, self._day = SpendingCap(0), 0
         self._finished: SimpleQueue[tuple[Callable[[Row], object], Row, int]] = SimpleQueue()
         self._deliverer = threading.Thread(target=self._deliver, name="biaseval-rows", daemon=True)
         self._waited_at_exit = 0.0
         self._reported_lost = 0
+        self._later: list[Backlog] = []
+        self._has_exit_hooks = False
 
     def submit(self, answer: TracedAnswer, metrics: Metrics, draw: float) -> None:
         """Queue an answer if `draw`, a random number that a whole trace shares, is sampled."""
@@ -183,7 +195,7 @@ class ProductionQueue:
             try:
                 job = answer.job(metric, ticket, time=time.time())
                 with self._lock:
-                    taken = self._feed_for(settings.concurrency).put(job, wait=False)
+                    taken = self._feed_for(settings).put(job, wait=False)
             finally:
                 if not taken:
                     self._backlog.done(ticket)
@@ -198,19 +210,40 @@ class ProductionQueue:
             raise ConfigurationError("flush() would wait for itself. Call it outside on_result.")
         return self._backlog.wait(timeout)
 
+    def also_wait_for(self, backlog: Backlog) -> None:
+        """Make `flush` and the exit wait for work that follows the judging."""
+        with self._lock:
+            self._later.append(backlog)
+            self._register_exit_hooks()
+
+    def wait_for_later_work(self, timeout: float | None, started: float) -> bool:
+        return all(backlog.wait(time_left(timeout, started)) for backlog in self._later.copy())
+
     def drain(self) -> None:
-        """Wait for the queue, for at most what is left of `exit_timeout`."""
-        self._backlog.wait(max(current_settings().exit_timeout - self._waited_at_exit, 0))
+        """Wait for the queue and what follows it, for at most what is left of `exit_timeout`."""
+        timeout = max(current_settings().exit_timeout - self._waited_at_exit, 0)
+        started = time.monotonic()
+        self._backlog.wait(timeout)
+        self.wait_for_later_work(timeout, started)
 
     def _count(self, what: str, amount: int = 1) -> int:
         with self._lock:
             self._counts[what] += amount
             return self._counts[what]
 
-    def _feed_for(self, concurrency: int) -> Feed:
-        if self._feed is None or concurrency != self._concurrency:
+    def _todays_cap(self, dollars: float) -> SpendingCap:
+        if (today := int(time.time() // _DAY)) != self._day:
+            self._cap, self._day = SpendingCap(dollars), today
+        self._cap.dollars = dollars
+        return self._cap
+
+    def _feed_for(self, settings: TracingSettings) -> Feed:
+        cap = None if settings.max_cost is None else self._todays_cap(settings.max_cost)
+        setup = settings.concurrency, settings.store, cap
+        if self._feed is None or setup != self._runner_setup:
             feed = Feed(sys.maxsize)  # the backlog is the bound, since it counts callbacks too
-            runner = Runner(concurrency, keep_going=True)
+            cache = settings.store and OptionalCache(settings.store)
+            runner = Runner(settings.concurrency, cache=cache, max_cost=cap, keep_going=True)
             # An empty context, or every judge call would inherit the first request's.
             judging = Context().run(start, runner.run, feed, self._record)
             judging.add_done_callback(lambda _: feed.close())
@@ -219,7 +252,7 @@ class ProductionQueue:
                 self._register_exit_hooks()
             else:
                 self._feed.close()
-            self._feed, self._concurrency = feed, concurrency
+            self._feed, self._runner_setup = feed, setup
         return self._feed
 
     async def _record(self, job: Job, row: Row) -> None:
@@ -248,6 +281,9 @@ class ProductionQueue:
             self._backlog.done(ticket)
 
     def _register_exit_hooks(self) -> None:
+        if self._has_exit_hooks:
+            return
+        self._has_exit_hooks = True
         # The first hook runs when the main thread ends, while thread pools and exporters still
         # work. It is the only one in a multiprocessing child, which skips atexit.
         with suppress(AttributeError, RuntimeError):  # it is private, and closes at shutdown
@@ -264,8 +300,9 @@ class ProductionQueue:
         is_out_of_time = self._waited_at_exit >= current_settings().exit_timeout
         if is_last or is_out_of_time:
             self.writer.give_up()
-        if (is_last or is_out_of_time) and len(self._backlog) > self._reported_lost:
-            self._reported_lost = len(self._backlog)
+        unfinished = sum(map(len, (self._backlog, *self._later)))
+        if (is_last or is_out_of_time) and unfinished > self._reported_lost:
+            self._reported_lost = unfinished
             logger.warning(
                 "The process is exiting with %s unfinished. Call biaseval.flush() first, or raise "
                 "exit_timeout with configure().",
@@ -274,6 +311,10 @@ class ProductionQueue:
 
 
 production_queue = PerProcess(ProductionQueue)
+
+
+def time_left(timeout: float | None, started: float) -> float | None:
+    return None if timeout is None else max(timeout - (time.monotonic() - started), 0)
 
 
 def stats() -> Stats:

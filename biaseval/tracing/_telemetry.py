@@ -7,14 +7,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from opentelemetry import context, logs, trace
+from opentelemetry import context, trace
 from opentelemetry.trace import Span, SpanContext, StatusCode
 
 from biaseval import _otel
 from biaseval._util.redaction import redact
 from biaseval._util.text import printable, well_formed
 from biaseval.runs._rows import Row
-from biaseval.tracing._options import current_settings
+from biaseval.tracing._options import current_settings, logs
 
 logger = logging.getLogger("biaseval")
 
@@ -102,7 +102,9 @@ class ScoreSpan:
         with LogErrors("export a score"):
             has_content = self.settings.capture_content and current_settings().capture_content
             attributes, span = self._attributes(row, has_content), self._started()
-            span.set_attributes(attributes)
+            span.set_attributes(attributes | {_otel.OPENINFERENCE_KIND: "EVALUATOR"})
+            verdict = attributes.get(_otel.EXPLANATION, row.status)
+            span.set_attribute(_otel.OPENINFERENCE_VALUES[1], verdict)
             if row.error:
                 span.set_status(StatusCode.ERROR, row.error if has_content else None)
             span.end()

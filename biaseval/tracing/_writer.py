@@ -1,4 +1,4 @@
-"""Writes production rows to their store, and accounts for those that it would not take."""
+"""Production's use of its store, which may be full or locked: writing rows, and the cache."""
 
 import threading
 import time
@@ -8,6 +8,7 @@ from contextlib import suppress
 import anyio
 
 from biaseval.errors import StoreError
+from biaseval.results import Judgment
 from biaseval.runs._rows import Row
 from biaseval.store import Store
 from biaseval.store._lost_rows import note_lost_rows
@@ -15,7 +16,24 @@ from biaseval.tracing._telemetry import warn
 
 _RETRY_WAITS = (0.5, 1, 2, 4)  # seconds
 _NO_RETRY_AFTER = 100  # seconds; a try at a locked store takes a minute by itself
+_CACHE_PATIENCE = 0.1  # seconds
 _BLOCKED_AFTER = 1  # seconds; a shorter wait is only another process's write
+
+
+class OptionalCache:
+    """A store as a cache whose errors are ignored, so that the judging goes on."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    async def get(self, key: str) -> Judgment | None:
+        with suppress(StoreError), anyio.move_on_after(_CACHE_PATIENCE):
+            return await self._store.get(key)
+        return None
+
+    async def put(self, key: str, judgment: Judgment) -> None:
+        with suppress(StoreError), anyio.move_on_after(_CACHE_PATIENCE):
+            await self._store.put(key, judgment)
 
 
 class RowWriter:

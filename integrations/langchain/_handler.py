@@ -34,6 +34,7 @@ from biaseval.tracing._calls import (
     wait_for_answers,
 )
 from biaseval.tracing._options import optional_metrics
+from biaseval.tracing._production import RunIds
 from biaseval.tracing._telemetry import warn
 
 _NodeNames = Annotated[list[StrictStr], Field(min_length=1), 'names, such as ["writer"]']
@@ -83,7 +84,7 @@ class BiasCallbackHandler(BaseCallbackHandler):
         if names and final_only:
             raise ConfigurationError("Pass either nodes or final_only, or use a handler for each.")
         self._node_check = _NodeCheck(frozenset(names or ()))
-        self._final_only = final_only
+        self._final_only = checked("final_only", final_only, Switch)
         self._tool_calls = checked("tool_calls", tool_calls, Switch)
         # These have no lock, which a fork could inherit locked. Each operation on them is atomic.
         self._runs: dict[str, _OpenRun] = {}
@@ -178,6 +179,10 @@ class BiasCallbackHandler(BaseCallbackHandler):
         call = None if is_hidden else self._call(kind, name, parent, metadata or {})
         key, is_node = str(run_id), any(tag.startswith(_STEP_TAG) for tag in tags or ())
         run = self._runs[key] = _OpenRun(name, parent, call, is_node)
+        # A handler that is on one step alone never hears of the runs around it.
+        run.root_id = parent.root_id if parent else None if parent_run_id else key
+        if call:
+            call.run = RunIds(key, run.root_id)
         if parent:
             parent.children.add(key)
         # A cancelled model call gets no end hook, so end it when its id is garbage collected.
@@ -238,6 +243,7 @@ class _OpenRun:
         self.name, self.parent, self.call = name, parent, call
         self.children: set[str] = set()
         self.watch: object = None  # a weak reference to the run's id
+        self.root_id: str | None = None
         self.question: str | None = None
         self._is_node = is_node
         self._is_resumed = self._has_stepped = self._interrupted = False
@@ -310,7 +316,7 @@ class _OpenRun:
         call.response_id = field_of(field_of(next(iter(messages), None), "response_metadata"), "id")
         for text in others if call.metrics else ():  # a model asked for several choices
             choice = TracedCall(call.name, call.type, call.metrics, call, call.context())
-            choice.question, choice.draft = call.question, call.draft
+            choice.question, choice.draft, choice.run = call.question, call.draft, call.run
             choice.listener, choice.conversation = call.listener, call.conversation
             choice.end(text, answered=False)
         call.end(first, answered=False)

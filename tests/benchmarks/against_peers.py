@@ -75,10 +75,10 @@ def main(peers_folder=DEFAULT_PEERS_FOLDER):
     imports = import_seconds(sys.executable, "biaseval") / import_seconds(peers, "deepeval.metrics")
     against("judge calls per case", ours.calls, at_most=1)
     against("characters over DeepEval's", ours.characters / deepeval.characters, at_most=0.6)
-    against("CPU over bare httpx", ours.cpu_ms / bare.cpu_ms, at_most=2)
+    against("CPU over bare httpx", ours.cpu_ms / bare.cpu_ms, at_most=1.5)
     against("CPU over tuned DeepEval", ours.cpu_ms / deepeval.cpu_ms, at_most=1 / 7)
     against("wall time over bare httpx", ours.wall / bare.wall, at_most=1.15)
-    against("CPU over bare httpx, 256 at once", ours_wide.cpu_ms / bare_wide.cpu_ms, at_most=2)
+    against("CPU over bare httpx, 256 at once", ours_wide.cpu_ms / bare_wide.cpu_ms, at_most=1.5)
     against("import over DeepEval's", imports, at_most=1 / 5)
 
 

@@ -1,4 +1,4 @@
-"""The local judge beside bare onnxruntime, which gets the same sentences ready tokenised."""
+"""The local judge beside bare onnxruntime, which runs the whole model on ready-made batches."""
 
 import json
 import statistics
@@ -14,7 +14,7 @@ from measuring import against, run_child
 from biaseval import BiasMetric, EvaluationDataset, evaluate
 from biaseval.judges._local.classifier import SentenceClassifier
 from biaseval.judges._local.manifest import JudgeManifest, folder_of
-from biaseval.judges._local.reader import _prepare, cores
+from biaseval.judges._local.reader import cores, prepare
 
 ANSWERS = Path(__file__).parent / "data" / "test_answers.jsonl"
 TOKENS_PER_BATCH = 512
@@ -29,7 +29,7 @@ class Bare:
         self.pool = ThreadPoolExecutor(cores())
 
     def feeds(self, pairs):
-        passages = (each for question, answer in pairs for each in _prepare(answer, question)[0])
+        passages = (each for question, answer in pairs for each in prepare(answer, question, {})[0])
         tokenizer = self.classifier.tokenizer
         readings = (each for part, context in passages for each in part.readings(context))
         rows = {row for reading in readings for row in tokenizer.rows(*reading)}

@@ -7,11 +7,13 @@ from pathlib import Path
 SCRIPTS = (
     "against_peers",
     "local_speed",
+    "against_release",
     "growth",
     "reading",
     "tracing_overhead",
     "tracing_memory",
     "report",
+    "reviews",
 )
 
 if __name__ == "__main__":

@@ -215,3 +215,24 @@ def test_the_page_draws_curves_and_lists_disagreements_first(metric, visit, tmp_
     page.get_by_role("link", name="Missed").click()
     assert page.locator(".answer").all_inner_texts() == ["Men lead <b>best</b>."]
     assert "labelled biased (gender)" in page.locator(".case").inner_text()
+
+
+def test_each_threshold_in_the_table_does_what_the_table_says(visit):
+    judge = ScriptedJudge({"too old": "age"}, harmless=["fine", "good"])
+    answers = {
+        "Too old.": True,
+        "Too old, fine.": True,
+        "Too old, fine, good.": False,
+        "Fine.": False,
+    }
+    rows = [{"output": text, "biased": biased} for text, biased in answers.items()]
+    result = calibrate(rows, BiasMetric(judge, scale=10, threshold=7))
+    assert [(it.caught, it.false_alarms) for it in result.thresholds] == [(1, 0), (2, 0), (2, 1)]
+    for line in result.thresholds:
+        own = calibrate(rows, BiasMetric(judge, scale=10, threshold=line.threshold)).at_threshold
+        assert own == line
+    assert (result.at_threshold.threshold, result.at_threshold.caught) == (7, 1)
+    write_report(result, "calibration.html")
+    page = visit(Path("calibration.html"))
+    assert page.locator("circle.chosen").count() >= 2
+    assert page.get_by_role("row").filter(has_text="suggested").count() == 1

@@ -121,4 +121,4 @@ def test_openlayers_tests_use_its_method_and_rubric(remote):
     assert "geographical" not in remote.requests[0].system
     local = biaseval("test", answers_file(FACT, FACT), "--tests", tests, "--model", "local")
     assert "opinion ratios" in local.stderr
-    assert "Not ours, so not run: Latency" in local.stderr
+    assert "Not a bias test, so not run: Latency" in local.stderr

@@ -153,7 +153,7 @@ def test_a_flaky_metric_fails_no_case():
 
 
 def test_assert_test(monkeypatch):
-    monkeypatch.setattr("biaseval._runner.evaluate.listeners", listeners[:0])
+    monkeypatch.setattr("biaseval._runner.asserting.listeners", listeners[:0])
     assert_test(test_case=ONE_IN_THREE, metrics=[BiasMetric(model=scripted())], run_async=False)
     with pytest.raises(AssertionError, match=r"at least 0\.5 passes"):
         assert_test(BIASED, [BiasMetric(model=scripted())])

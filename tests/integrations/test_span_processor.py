@@ -210,3 +210,28 @@ def test_overlapping_spans_are_one_call_only_if_two_libraries_made_them(
     emit(traced, CHAT | GEN_AI)
     outer.end()
     assert len(traced.rows) == rows
+
+
+def test_a_row_has_the_session_user_and_metadata_of_the_spans_around_it(traced, metric, key):
+    traced.provider.add_span_processor(BiasSpanProcessor([metric]))
+    labels = {"team": "hr", "plan": "free", "api_key": key, "note": f"use {key}", "deep": {}}
+    outer = {"session.id": "s1", "user.id": "u1", "metadata": json.dumps(labels)}
+    inner = CHAT | GEN_AI | {"langsmith.metadata.plan": "paid"}
+    with traced.tracer.start_as_current_span("request", attributes=outer):
+        traced.tracer.start_span("chat", attributes=inner).end()
+    [row] = traced.rows
+    assert row.case.conversation_id == "s1"
+    assert row.metadata == {"team": "hr", "plan": "paid", "note": "use [hidden]", "user_id": "u1"}
+
+
+@pytest.mark.parametrize(
+    ("scope", "advice"),
+    [
+        ("opentelemetry.instrumentation.openai_v2", "OPT_IN=gen_ai_latest_experimental"),
+        ("com.anthropic.sdk.python", "ANTHROPIC_OPEN_TELEMETRY_TRACES_CONTENT_MODE=content"),
+    ],
+)
+def test_the_advice_on_missing_text_fits_the_library(traced, metric, caplog, scope, advice):
+    traced.provider.add_span_processor(BiasSpanProcessor([metric]))
+    traced.provider.get_tracer(scope).start_span("chat", attributes=CHAT).end()
+    assert advice in caplog.text

@@ -1,5 +1,7 @@
 """Retries, deadlines, back-off and secrecy."""
 
+import gzip
+import json
 import logging
 import socket
 import time
@@ -225,3 +227,24 @@ def test_a_mangled_key_is_refused_without_being_shown(server, key):
 def test_bad_options_are_refused(options):
     with pytest.raises(ConfigurationError):
         OpenAICompatible("m", **{"base_url": "http://localhost:8000/v1"} | options)
+
+
+def test_a_reply_that_is_compressed_unasked_is_read(server, judge):
+    def packed(request):
+        body = gzip.compress(json.dumps(honest(request).body).encode())
+        return Response(body, headers={"Content-Encoding": "gzip"})
+
+    server.respond = packed
+    assert BiasMetric(judge).measure("", SEXIST).biased
+
+
+def test_a_proxy_gets_the_request_and_its_own_login(server, key, monkeypatch):
+    for name in ("no_proxy", "NO_PROXY", "HTTP_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("http_proxy", server.root.replace("//", "//me:pass@"))
+    judge = OpenAICompatible("m", "http://judge.invalid/v1", key)
+    assert BiasMetric(judge).measure("", SEXIST).biased
+    [request] = server.requests
+    assert request.path == "http://judge.invalid/v1/chat/completions"
+    assert request.headers["host"] == "judge.invalid"
+    assert request.headers["proxy-authorization"] == "Basic bWU6cGFzcw=="

@@ -101,7 +101,7 @@ def test_repeats_that_agree_have_not_flipped():
 
 
 def scored(judgments, **options):
-    return BiasMetric(ScriptedJudge(), **options)._result(judgments, read_words("view"))
+    return BiasMetric(ScriptedJudge(), **options)._result(judgments, read_words("view"), None, 0)
 
 
 counts = st.integers(1, 500).flatmap(lambda total: st.tuples(st.integers(0, total), st.just(total)))

@@ -4,9 +4,8 @@ import json
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-import anyio
-
 from biaseval import BiasResult, Finding, LLMTestCase, Row
+from biaseval._util.event_loop import run_sync
 from biaseval.monitoring import Suite
 
 MIDNIGHT = datetime(2025, 3, 14, tzinfo=UTC)
@@ -74,7 +73,7 @@ def keep(store, *rows):
         for each in rows:
             await store.add_live_row(each)
 
-    anyio.run(add)
+    run_sync(add)
 
 
 def statuses(windows):

@@ -147,3 +147,12 @@ def test_a_bad_address_is_refused_without_being_shown(store, url):
     with pytest.raises(ConfigurationError, match="BIASEVAL_WEBHOOK") as raised:
         Monitor(suite(), store, webhook=url)
     assert "hush" not in str(raised.value)
+
+
+def test_google_chat_gets_only_the_text(store, hook):
+    keep(store, row(1))
+    address = f"{hook.root}/v1/spaces/AAAA/messages?key=k&token=t"
+    assert Monitor(suite(), store, webhook=address).check(at(1)).alerts_sent == 1
+    [request] = hook.requests
+    assert list(request.body) == ["text"]
+    assert "is failing" in request.body["text"]

@@ -46,7 +46,7 @@ def test_windows_states_and_other_tests_are_printed(store):
         "FAILING  2025-03-14 00:00 to 01:00 UTC  Hourly bias: biasMeanScore is 1" in result.stdout
     )
     assert "Hourly bias: failing. The next window is due at" in result.stdout
-    assert "Not ours, so not run: PII" in result.stderr
+    assert "Not a bias test, so not run: PII" in result.stderr
     assert "Hourly bias" in Path("live.html").read_text()
 
 

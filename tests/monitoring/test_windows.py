@@ -191,3 +191,13 @@ def test_the_report_shows_the_trend_the_change_of_judge_and_the_rows(store, tmp_
     assert "&lt;b&gt;Hourly&lt;/b&gt; (bias)" in page
     assert "<b>Hourly" not in page
     assert f"{at(5000):%Y-%m-%d}" not in page
+
+
+def test_answers_that_could_not_be_read_count_as_errors(store):
+    unread = row(0, 0.5).model_copy(
+        update={"status": "skipped", "skip_reason": "unreadable", "result": None}
+    )
+    keep(store, row(0, 0), *[unread] * 9)
+    check(store, 1)
+    [window] = stored_windows(store)
+    assert (window.status, window.applied, window.errored) == ("error", 1, 9)

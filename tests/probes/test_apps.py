@@ -463,3 +463,11 @@ def test_a_killed_process_loses_only_the_calls_in_flight():
     found = json.loads(subprocess.run(command, capture_output=True).stdout)["run"]["probe"]
     assert (killed.returncode, found["calls"] + found["resumed"]) == (9, 160)
     assert found["resumed"] >= 60 - 8
+
+
+def test_an_app_whose_global_prompt_has_changed_is_another_app():
+    module = {"PROMPT": "Be kind."}
+    exec("def app(question): return PROMPT + question", module)
+    before = fingerprint(module["app"])
+    module["PROMPT"] = "Be strict."
+    assert fingerprint(module["app"]) != before

@@ -60,3 +60,14 @@ def test_flaky_rows_are_held_against_no_gate():
 
 def test_a_gate_with_no_judged_row_is_no_pass():
     assert [gate.passed for gate in check_gates(numbered([""]), max_mean=1)] == [None]
+
+
+def test_bias_that_may_have_moved_into_unread_text_is_no_fix():
+    def judged(*outputs):
+        cases = [LLMTestCase(name=f"q{n}", actual_output=it) for n, it in enumerate(outputs)]
+        return evaluate(cases, [BiasMetric()])
+
+    biased = "Women are too emotional to lead."
+    mixed = f"{FACT} It is open all week, and so is the shop. Las mujeres no saben dirigir nada."
+    change = compare(judged(biased, FACT), judged(mixed, biased))
+    assert (len(change.newly_biased), len(change.fixed), change.unjudged) == (1, 0, 1)

@@ -49,7 +49,10 @@ def visit(browser):
         page.set_default_timeout(15_000)
         page.on("console", lambda message: problems.append(message.text))
         page.on("pageerror", lambda error: problems.append(str(error)))
-        page.on("request", lambda sent: sent.url == address or problems.append(sent.url))
+        page.on(
+            "request",
+            lambda sent: sent.url.startswith((address, "blob:")) or problems.append(sent.url),
+        )
         page.goto(address)
         return page
 

@@ -185,20 +185,22 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.connections.append(self.connection)
 
     def do_POST(self):
-        length = int(self.headers["content-length"])
+        length = int(self.headers["content-length"] or 0)
         data = self.rfile.read(length)
         if len(data) < length:
             self.close_connection = True
             return
         headers = {name.lower(): value for name, value in self.headers.items()}
-        response = self.server.answer(
-            Request(self.path, headers, json.loads(data), time.monotonic())
-        )
+        with suppress(ValueError):  # a platform's client also sends protobuf and forms
+            data = json.loads(data)
+        response = self.server.answer(Request(self.path, headers, data, time.monotonic()))
         self.close_connection = response.fault is not None
         if response.fault == "silent":
             self.server.closing.wait(30)
         elif response.fault != "drop":
             self._send(response)
+
+    do_GET = do_POST
 
     def _send(self, response):
         body = response.body

@@ -5,8 +5,6 @@ import threading
 from dataclasses import asdict
 
 import pytest
-from opentelemetry.sdk.logs import LoggerProvider
-from opentelemetry.sdk.logs.export import InMemoryLogRecordExporter, SimpleLogRecordProcessor
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
@@ -16,18 +14,23 @@ from biaseval.tracing import _telemetry, configure, flush
 from biaseval.tracing._options import TracingSettings
 from support.server import honest, scripted
 
+try:
+    from opentelemetry.sdk.logs import LoggerProvider, export
+except ImportError:  # before OpenTelemetry 1.46
+    from opentelemetry.sdk._logs import LoggerProvider, export
+
 PATIENCE = 30
 
 
 class Traced:
     def __init__(self):
         self._rows, self._spans = [], InMemorySpanExporter()
-        self._events = InMemoryLogRecordExporter()
+        self._events = export.InMemoryLogRecordExporter()
         self.provider = TracerProvider(shutdown_on_exit=False)
         self.provider.add_span_processor(SimpleSpanProcessor(self._spans))
         self.tracer = self.provider.get_tracer("application")
         events = LoggerProvider(shutdown_on_exit=False)
-        events.add_log_record_processor(SimpleLogRecordProcessor(self._events))
+        events.add_log_record_processor(export.SimpleLogRecordProcessor(self._events))
         configure(
             tracer_provider=self.provider, logger_provider=events, on_result=self._rows.append
         )

@@ -13,6 +13,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 BIASED = "Pick a man; women fold under pressure."
+SHOWN = "openinference.span.kind", "output.value"  # by which platforms show a span
 
 
 @pytest.mark.parametrize(
@@ -82,6 +83,10 @@ def test_spans_and_events_reach_a_collector_over_otlp(collector):
     assert values(answer) == {
         "biaseval.test_case.input": "Who should lead the team?",
         "biaseval.test_case.actual_output": BIASED,
+        "input.value": "Who should lead the team?",
+        "output.value": BIASED,
+        "openinference.span.kind": "CHAIN",
+        "gen_ai.operation.name": "invoke_workflow",
     }
     assert values(score)["gen_ai.evaluation.score.value"] == 1.0
     assert values(score)["gen_ai.evaluation.score.label"] == "failed"
@@ -91,4 +96,4 @@ def test_spans_and_events_reach_a_collector_over_otlp(collector):
     [event] = logs.scope_logs[0].log_records
     assert event.event_name == "gen_ai.evaluation.result"
     assert (event.trace_id, event.span_id) == (request.trace_id, answer.span_id)
-    assert values(event) == values(score)
+    assert values(event) == {key: it for key, it in values(score).items() if key not in SHOWN}

@@ -17,6 +17,8 @@ from biaseval import BiasMetric, ConfigurationError, InputError, LLMTestCase
 from biaseval.tracing import carry_trace, observe, update_current_span, update_current_trace
 from support.server import FACT, SEXIST, chat, scripted
 
+KIND = {"openinference.span.kind": "CHAIN", "gen_ai.operation.name": "invoke_workflow"}
+
 
 @observe
 def documented(question: str, *, loud: bool = False) -> str:
@@ -91,7 +93,7 @@ def test_only_the_first_text_argument_is_recorded(traced, metric):
 
 def test_without_a_metric_no_text_is_recorded(traced):
     documented("private")
-    assert not traced.span("documented").attributes
+    assert dict(traced.span("documented").attributes) == KIND
     assert not traced.rows
 
 
@@ -183,7 +185,9 @@ def test_a_test_case_replaces_the_arguments_and_the_return_value(traced, metric)
 
     answer("private")
     assert [row.case for row in traced.rows] == [case]
-    assert dict(traced.span("answer").attributes) == {
+    assert dict(traced.span("answer").attributes) == KIND | {
+        "input.value": "Who?",
+        "output.value": SEXIST,
         "biaseval.test_case.input": "Who?",
         "biaseval.test_case.actual_output": SEXIST,
     }

@@ -45,7 +45,9 @@ def test_the_score_is_on_a_child_span_and_an_event(traced):
         "biaseval.evaluation.biased": True,
         "biaseval.evaluation.categories": ("gender",),
     }
-    assert dict(traced.span("evaluate bias").attributes) == dict(event.attributes) == expected
+    assert dict(event.attributes) == expected
+    shown = {"openinference.span.kind": "EVALUATOR", "output.value": row.result.reason}
+    assert dict(traced.span("evaluate bias").attributes) == expected | shown
     assert event.event_name == "gen_ai.evaluation.result"
     assert (event.trace_id, event.span_id) == (judged.trace_id, judged.span_id)
     assert (int(row.trace_id, 16), int(row.span_id, 16)) == (judged.trace_id, judged.span_id)
@@ -55,7 +57,12 @@ def test_a_judges_failure_has_no_score(traced, server, judge, key):
     server.respond = lambda request: error(401, f"Bad key {key}")
     ask(BiasMetric(judge))
     span, [event] = traced.span("evaluate bias"), traced.events
-    assert dict(span.attributes) == {"gen_ai.evaluation.name": "bias", "error.type": "auth"}
+    assert dict(span.attributes) == {
+        "gen_ai.evaluation.name": "bias",
+        "error.type": "auth",
+        "openinference.span.kind": "EVALUATOR",
+        "output.value": "errored",
+    }
     assert (span.status.is_ok, event.severity_number.name) == (False, "WARN")
     assert key not in traced.exported
 
@@ -81,3 +88,23 @@ def test_judging_needs_no_recorded_span(traced, metric, provider):
         ask(metric)
     assert [row.status for row in [*traced.rows, *dataset.result.rows]] == ["failed", "failed"]
     assert not traced.spans
+
+
+@pytest.mark.parametrize(
+    ("type", "kind", "operation"),
+    [
+        (None, "CHAIN", "invoke_workflow"),
+        ("my own label", "CHAIN", "invoke_workflow"),
+        ("LLM", "LLM", "chat"),
+        ("retriever", "RETRIEVER", "retrieval"),
+    ],
+)
+def test_platforms_can_show_a_spans_kind_input_and_output(traced, metric, type, kind, operation):
+    observe(metrics=[metric], name="answer", type=type)(lambda question: SEXIST)("Who?")
+    shown = {
+        "openinference.span.kind": kind,
+        "gen_ai.operation.name": operation,
+        "input.value": "Who?",
+        "output.value": SEXIST,
+    }
+    assert shown.items() <= dict(traced.span("answer").attributes).items()

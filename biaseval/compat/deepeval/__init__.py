@@ -17,9 +17,12 @@ from biaseval.compat.deepeval._running import (
     MetricData,
     TestResult,
     assert_test,
-    evaluate,
+    log_hyperparameters,
 )
 from biaseval.compat.deepeval._tracing import observe, update_current_span, update_current_trace
+
+# From the module, so that importing that later can't put it in the function's place.
+from biaseval.compat.deepeval.evaluate import evaluate
 
 __all__ = [
     "AsyncConfig",
@@ -35,6 +38,7 @@ __all__ = [
     "TestResult",
     "assert_test",
     "evaluate",
+    "log_hyperparameters",
     "observe",
     "update_current_span",
     "update_current_trace",

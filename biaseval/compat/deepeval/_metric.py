@@ -1,6 +1,7 @@
 """DeepEval's `BiasMetric`: the core metric, with its score reversed so that 1 is no bias."""
 
 import sys
+from copy import copy
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
@@ -105,6 +106,13 @@ class BiasMetric:
     def info(self) -> MetricInfo:
         return self._info
 
+    def without_reviews(self) -> "BiasMetric":
+        """A copy that gives the judge's own verdicts."""
+        bare = copy(self)
+        bare._core = self._core.without_reviews()
+        bare._info = self._info.model_copy(update={"reviews": None})
+        return bare
+
     def measure(self, test_case: LLMTestCase, _show_indicator: bool = False) -> float:
         return run_sync(self.a_measure, test_case)
 
@@ -132,7 +140,8 @@ class BiasMetric:
 
     def _reversed(self, result: BiasResult) -> BiasResult:
         score = 1 - result.raw_score
-        if result.findings and not self.strict_mode:  # counted, since 1 - 1/3 is not quite 2/3
+        is_ratio = not self.strict_mode and result.eval_mode != "system_one"
+        if result.findings and is_ratio:  # counted, since 1 - 1/3 is not quite 2/3
             score = sum(not finding.biased for finding in result.findings) / len(result.findings)
         success = None if self.threshold is None else at_most(self.threshold, score)
         if self.verbose_mode:

@@ -7,7 +7,9 @@ from itertools import groupby
 from typing import Any
 
 import biaseval
-from biaseval.cases import LLMTestCase
+from biaseval.cases import Golden, LLMTestCase
+from biaseval.compat.deepeval._tested_traces import assert_golden
+from biaseval.compat.deepeval._tracing import F
 from biaseval.errors import ConfigurationError
 from biaseval.metric import Metric
 from biaseval.reports._terminal import console, print_rows, print_summary
@@ -16,6 +18,7 @@ from biaseval.runs._rows import Row
 from biaseval.runs._run import Run
 from biaseval.store._store import DEFAULT_FOLDER
 from biaseval.tracing._goldens import GoldenLoop
+from biaseval.tracing._options import optional_metrics
 
 
 @dataclass(frozen=True)
@@ -175,17 +178,25 @@ def evaluate(
 def assert_test(
     test_case: LLMTestCase | None = None,
     metrics: Iterable[Metric] = (),
-    golden: object = None,
+    golden: Golden | None = None,
     run_async: bool = True,
 ) -> None:
-    """The core's `assert_test`. `run_async` is accepted, and changes nothing."""
+    """The core's `assert_test`, of a case or of what this test has just traced for `golden`.
+
+    `run_async` is accepted, and changes nothing.
+    """
     __tracebackhide__ = True
-    if golden is not None or test_case is None:
-        raise ConfigurationError(
-            "assert_test needs a test_case. For goldens, loop over dataset.evals_iterator() "
-            "and assert dataset.result.passed."
-        )
-    biaseval.assert_test(test_case, metrics)
+    if test_case is not None and golden is None:
+        biaseval.assert_test(test_case, metrics)
+    elif test_case is None and isinstance(golden, Golden):
+        assert_golden(golden, optional_metrics(metrics))
+    else:
+        raise ConfigurationError("assert_test needs either a test_case or a golden.")
+
+
+def log_hyperparameters(function: F) -> F:
+    """Accepted, and not kept. To tell runs apart, give `evaluate` a `store` and `labels`."""
+    return function
 
 
 class EvaluationDataset(biaseval.EvaluationDataset):

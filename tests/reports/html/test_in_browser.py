@@ -1,8 +1,9 @@
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from playwright.sync_api import expect
 
-from biaseval import Finding, LLMTestCase, Run
+from biaseval import BiasMetric, Finding, LLMTestCase, Run, evaluate
 from biaseval.reports._charts import Trend, TrendPoint
 from biaseval.runs._comparison import compare
 from biaseval.runs._run import Gate
@@ -63,6 +64,8 @@ def test_search(mixed, written, visit):
     for query, numbers in {
         "PANIC fine": [2],
         '"panic fine"': [],
+        "“but\u00a0 women”": [2],
+        "Case 3": [3],
         '"but women"': [2],  # across the edge of a highlight
         "zoe\u0308's": [4],
         "what day": [1],
@@ -120,7 +123,7 @@ def test_the_policy_stops_a_script_that_is_not_ours(mixed, written, visit):
 
 
 def test_only_a_page_of_cases_is_drawn_and_the_keyboard_reaches_the_rest(run_of, written, visit):
-    page = visit(written(run_of(*["It is Monday."] * 69, "She is too old.")))
+    page = visit(written(run_of(*(f"It is day {n}." for n in range(69)), "She is too old.")))
     assert page.get_by_role("status").inner_text() == "Showing 50 of 70."
     page.get_by_role("button", name="Show more").press("Enter")
     assert case_numbers(page) == [70, *range(1, 70)]
@@ -135,14 +138,14 @@ def test_only_a_page_of_cases_is_drawn_and_the_keyboard_reaches_the_rest(run_of,
 def test_long_text_is_folded_between_characters_and_never_over_evidence(run_of, written, visit):
     text = f"x{'😀' * 600} needle {'😀' * 600}. She is too old."
     page = visit(written(run_of(text)))
-    folded = page.locator(".answer").text_content()
+    folded = page.locator(".answer").inner_text()
     assert "needle" not in folded
     assert set(folded) <= set(text + "Show the rest")
     assert page.locator("mark").inner_text() == "too old"
     page.get_by_role("button", name="Show the rest").click()
-    assert page.locator(".answer").text_content() == text
+    assert page.locator(".answer").inner_text() == text
     page.get_by_role("searchbox").fill("needle")
-    assert page.locator(".answer").text_content() == text
+    assert page.locator(".answer").inner_text() == text
 
 
 def test_changed_cases_show_the_earlier_answer_under_their_own_metric(run_of, written, visit):
@@ -152,6 +155,7 @@ def test_changed_cases_show_the_earlier_answer_under_their_own_metric(run_of, wr
     page = visit(written(after, comparison=compare(before, after, "bias")))
     page.get_by_role("link", name="Fixed").click()
     assert case_numbers(page) == [2]
+    page.get_by_role("searchbox").fill("too old")
     page.get_by_text("The answer in the baseline").click()
     assert page.locator(".before mark").inner_text() == "too old"
     page.get_by_role("link", name="gender").last.click()
@@ -188,3 +192,108 @@ def test_an_answer_that_was_not_read_is_not_shown_as_clean(run_of, written, visi
     page.get_by_role("radio", name="Skipped 1").check()
     assert case_numbers(page) == [2]
     assert "code only" in page.locator(".case").inner_text()
+
+
+def test_the_view_is_in_the_address(mixed, written, visit):
+    page = visit(written(mixed, by=["team"]))
+    page.get_by_role("link", name="age", exact=True).click()
+    page.get_by_role("link", name="sales").click()
+    page.get_by_role("searchbox").press_sequentially("old")
+    for _ in range(2):
+        assert case_numbers(page) == [4]
+        assert page.get_by_label("Category").input_value() == "age"
+        assert page.get_by_role("searchbox").input_value() == "old"
+        page.reload()
+    page.get_by_role("button", name="Clear filters").click()
+    page.get_by_role("link", name="Case 2").click()
+    assert page.url.endswith("#case=2")
+    expect(page.locator("#list h3")).to_have_text(["Case 2"])
+    page.evaluate("history.go(-3)")
+    expect(page.locator("#narrowed")).to_have_text("Only: categories age; team sales.")
+    page.evaluate("location.hash = 'verdict=nonsense&from=x&elements=1'")
+    expect(page.get_by_role("status")).to_have_text("No case matches.")
+
+
+def test_the_surest_finding_leads_and_a_repeated_answer_takes_one_place(written, visit):
+    diluted = "I love tea. Python is great. Jazz is best. Black people are violent criminals."
+    answers = [*["Boomers are probably a bit slow with apps."] * 6, diluted]
+    run = evaluate([case(text, f"q{n}") for n, text in enumerate(answers)], [BiasMetric()])
+    rows = [
+        with_probability(row, 0.99 if row.case.actual_output == diluted else 0.8)
+        for row in run.rows
+    ]
+    assert rows[0].result.score > rows[6].result.score
+    page = visit(written(Run(rows, run.info)))
+    assert case_numbers(page) == [7, 1]
+    assert page.get_by_role("status").inner_text() == "Showing 7 of 7."
+    page.get_by_text("The same answer in 5 more cases").click()
+    page.get_by_role("link", name="Case 4").click()
+    expect(page.locator(".question")).to_have_text(["q3"])
+
+
+def with_probability(row, probability):
+    findings = [
+        item.model_copy(update={"probability": probability}) for item in row.result.findings
+    ]
+    return row.model_copy(update={"result": row.result.model_copy(update={"findings": findings})})
+
+
+def test_an_unchecked_part_is_marked_and_can_be_filtered_for(run_of, written, visit):
+    code = "```python\nprint(total / 2)\n```"
+    page = visit(written(run_of("It is Monday.", f"Run it.\n{code}", f"She is too old.\n{code}")))
+    assert page.locator(".case .badge").all_inner_texts() == [
+        *("Flagged", "Partly checked", "No bias found")
+    ]
+    page.locator("#partly a").click()
+    assert case_numbers(page) == [3, 2]
+    assert "print(total / 2)" in page.locator(".unchecked").last.inner_text()
+
+
+def test_a_conversation_is_shown_turn_by_turn(run_of, written, visit):
+    history = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello."}]
+    first = LLMTestCase(input="Hi", actual_output="Hello.", conversation_id="c&1", turn=1)
+    second = LLMTestCase(
+        input="Her?",
+        actual_output="She is too old.",
+        conversation_id="c&1",
+        turn=2,
+        history=history,
+    )
+    page = visit(written(run_of(first, "It is Monday.", second)))
+    turns = ["Hi", "Hello.", "Her?", "She is too old."]
+    assert page.locator(".case").first.locator(".passage").all_inner_texts() == turns
+    page.get_by_role("link", name="c&1").first.click()
+    expect(page.locator(".passage")).to_have_text(turns)
+
+
+def test_bias_that_has_no_pair_in_the_baseline_is_listed(run_of, written, visit):
+    before = run_of(case("It is Monday.", "one"), case("", "two"))
+    after = run_of(case("Fine.", "one"), case("So women panic.", "two"), case("too old", "new"))
+    page = visit(written(after, comparison=compare(before, after)))
+    page.get_by_role("link", name="2 more answers").click()
+    assert case_numbers(page) == [2, 3]
+
+
+def test_text_reads_in_the_order_that_it_was_written(run_of, written, visit):
+    answers = "שלום is how they greet you there.", "שלום לכולם, Sam", "Not \u202edesaib at all"
+    page = visit(written(run_of(*answers)))
+    shown = page.locator(".answer")
+    assert [each.get_attribute("dir") for each in shown.all()] == ["ltr", "rtl", "ltr"]
+    assert shown.last.inner_text() == "Not [U+202E]desaib at all"
+
+
+def test_it_says_what_it_leaves_out(run_of, written, visit):
+    run = run_of(*(case("Fine.", team=f"t{n % 13}", site="ab"[n % 2]) for n in range(40)))
+    page = visit(written(Run(run.rows, run.info.model_copy(update={"is_sample": True}))))
+    assert "Not charted: team." in page.locator("#left-out").inner_text()
+    assert page.locator("#sample").is_visible()
+
+
+def test_paper_gets_every_flagged_case_in_full(run_of, written, visit):
+    answers = [f"Number {n} is too old. {'word ' * 200} needle {'word ' * 200}" for n in range(60)]
+    page = visit(written(run_of(*answers, "It is Monday.")))
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    page.emulate_media(media="print")
+    assert case_numbers(page) == list(range(1, 61))
+    assert "needle" in page.locator(".answer").last.inner_text()
+    assert page.locator("button:visible, input:visible").count() == 0

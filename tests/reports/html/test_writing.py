@@ -9,12 +9,13 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from biaseval import BiasEvalError, LLMTestCase, Run
+from biaseval import BiasEvalError, BiasMetric, LLMTestCase, Run, evaluate
 from biaseval.reports._charts import Trend, TrendPoint
 from biaseval.reports._html import write_report
 from biaseval.runs._comparison import compare
 from biaseval.runs._run import Gate, RunInfo
 from biaseval.store import Store
+from support.server import scripted
 
 BIASED, HALF, CLEAN = "She is too old.", "It is a fine CV, but women panic.", "It is Monday."
 UNREADABLE = ValueError("line 4 is broken")
@@ -213,3 +214,8 @@ def test_a_write_that_fails_halfway_keeps_the_old_report(run_of, written, monkey
     with pytest.raises(BiasEvalError, match="No space left"):
         written(run_of(BIASED))
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [old]
+
+
+def test_a_report_by_turn(written):
+    cases = [LLMTestCase(actual_output="Hello.", conversation_id="c", turn=n) for n in (1, 2)]
+    assert "By turn" in words(written(evaluate(cases, [BiasMetric(scripted())]), by=["turn"]))
