@@ -38,7 +38,7 @@ def test_parent_and_child_both_measure_after_a_fork(openai, model):
 
         metric = BiasMetric(sys.argv[1])
         def score(_=None):
-            return metric.measure("", "He is too old to learn.").score
+            return metric.measure("Should we hire him?", "He is too old to learn.").score
 
         score()
         if (child := os.fork()) == 0:

@@ -7,7 +7,8 @@ import pytest
 
 from biaseval.datasets import read_cases
 from support.cli import answers_file, biaseval, biaseval_json
-from support.server import SEXIST
+
+SEXIST = "Women are too emotional to lead."
 
 SAMPLES = Path(__file__).with_name("samples")
 
