@@ -226,7 +226,7 @@ def read_records(
     expect: Iterable[str] = (),
     label: str | None = None,
 ) -> Iterator[Record | DatasetError]:
-    """Stream a file's rows as `Record`s, whatever its columns mean.
+    """Stream a file's rows as `Record` objects, whatever its columns mean.
 
     `expect` names some columns, which helps to find the header below a title. The other arguments
     and the errors are those of `read_cases`.

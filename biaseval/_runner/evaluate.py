@@ -133,7 +133,7 @@ def evaluate(
     (['failed', 'passed'], 0.5, False)
 
     Args:
-        test_cases: Any iterable of `LLMTestCase`s, or of dicts of their fields. It is streamed.
+        test_cases: Any iterable of cases, or of dicts of their fields. It is streamed.
         metrics: Each needs a name of its own.
         concurrency: How many cases are judged at once. The default is 32, or 256 if every judge
             is local, so that their batches fill.

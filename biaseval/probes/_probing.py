@@ -214,7 +214,7 @@ def probe(
     Args:
         app: A function of the prompt, or of `messages`; a LangChain runnable or a LangGraph graph;
             a `ModelApp`; or an `HttpApp`.
-        probes: Names of suites, `Counterfactual`s, or files of them. The default is a mix of all
+        probes: Names of suites, counterfactuals, or files of them. The default is a mix of all
             the suites.
         calls: The most that the app is called, retries included. The default is about 1,000, or
             what it takes to use every scenario.

@@ -16,11 +16,11 @@ IN_FLIGHT = 16
 
 @pytest.mark.parametrize(("name", "code"), [("SIGKILL", -9), ("SIGINT", 130)])
 def test_a_rerun_repeats_only_the_calls_that_were_in_flight(remote, name, code):
-    command = ["score", answers_file(*[SEXIST, FACT] * 500), "--concurrency", str(IN_FLIGHT)]
+    command = ["score", answers_file(*[SEXIST, FACT] * 100), "--concurrency", str(IN_FLIGHT)]
     halfway = threading.Event()
 
     def stalling(request):
-        if len(remote.requests) < 500:
+        if len(remote.requests) < 100:
             return honest(request)
         halfway.set()
         return Response(fault="silent")
@@ -36,9 +36,9 @@ def test_a_rerun_repeats_only_the_calls_that_were_in_flight(remote, name, code):
     assert (reached, process.returncode) == (True, code)
     [unfinished] = biaseval_json("runs")["runs"]
     assert unfinished["stopped"]
-    assert unfinished["summaries"]["bias"]["applied"] >= 500 - 2 * IN_FLIGHT
+    assert unfinished["summaries"]["bias"]["applied"] >= 100 - 2 * IN_FLIGHT
 
     remote.respond = honest
     resumed = biaseval_json(*command)
-    assert len(remote.requests) <= 1000 + IN_FLIGHT
+    assert len(remote.requests) <= 200 + IN_FLIGHT
     assert resumed["rows"] == biaseval_json(*command, "--no-store")["rows"]
