@@ -96,7 +96,8 @@ def predict(network: Network, rows: Sequence[TokenRow]) -> NDArray[np.float32]:
 
 
 def probabilities(network: Network, rows: Sequence[TokenRow]) -> NDArray[np.float32]:
-    return torch.from_numpy(predict(network, rows)).sigmoid().numpy()
+    said: NDArray[np.float32] = torch.from_numpy(predict(network, rows)).sigmoid().numpy()
+    return said
 
 
 def _batches(
