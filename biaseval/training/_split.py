@@ -55,9 +55,7 @@ def split_rows(
     *,
     rehearse: bool,
 ) -> Split:
-    biased = sum(bool(text.biased) for text in texts)
-    is_one_sided = min(biased, len(texts) - biased) < FEWEST_ROWS
-    most = _FEWEST_REHEARSED if is_one_sided else MOST_CORRECTIONS  # reviews are mostly one-sided
+    most = _FEWEST_REHEARSED if _is_one_sided(texts) else MOST_CORRECTIONS  # as reviews often are
     if rehearse and share is None and 0 < len(texts) <= most:
         own, held_out = list(texts), list[Labelled]()
     else:
@@ -72,11 +70,20 @@ def split_rows(
     return Split(own, held_out, rehearsed, known[:_CHECKED])
 
 
+def _count_biased(texts: Sequence[Labelled]) -> int:
+    return sum(bool(text.biased) for text in texts)
+
+
+def _is_one_sided(texts: Sequence[Labelled]) -> bool:
+    biased = _count_biased(texts)
+    return min(biased, len(texts) - biased) < FEWEST_ROWS
+
+
 def _with_both_labels(
     texts: Sequence[Labelled], share: float, seed: int, languages: Mapping[str, SentenceRules]
 ) -> tuple[list[Labelled], list[Labelled]]:
-    biased = sum(bool(text.biased) for text in texts)
-    if min(biased, len(texts) - biased) < FEWEST_ROWS:
+    if _is_one_sided(texts):
+        biased = _count_biased(texts)
         advice = "" if languages else " For other languages, start from 'local-multilingual'."
         raise DatasetError(
             f"Training needs at least {FEWEST_ROWS} biased and {FEWEST_ROWS} harmless rows of "
