@@ -21,12 +21,7 @@ from biaseval._util.event_loop import gather, run_by_size, run_sync
 from biaseval._util.numbers import at_most
 from biaseval._util.output_files import FilePath
 from biaseval._util.validation import Count, Name, Number, Positive, Share, Switch, checked
-from biaseval.cases import (
-    MAX_OUTPUT_CHARACTERS,
-    MAX_WRAPPED_CHARACTERS,
-    LLMTestCase,
-    recent_history,
-)
+from biaseval.cases import MAX_OUTPUT_CHARACTERS, MAX_WRAPPED_CHARACTERS, LLMTestCase
 from biaseval.errors import ConfigurationError, InputError, JudgeError, NothingToJudgeError
 from biaseval.results import (
     BiasResult,
@@ -384,23 +379,15 @@ def _rubric(given: object) -> Rubric:
 
 
 async def _as_judged(case: LLMTestCase) -> tuple["AnswerWords", LLMTestCase]:
-    """The words of the case's output, and the case as a judge is to see it."""
-    from biaseval._messages.words import conversation_in_text, read_words  # slow to import
+    """`read_case`, which raises `InputError` if there are no words, or too many."""
+    from biaseval._messages.words import read_case  # slow to import
 
     output = case.actual_output or ""
     _check_length(output, MAX_WRAPPED_CHARACTERS)
-    question, history = case.input, case.history or []
-    if not history and (asked := conversation_in_text(question)):
-        question, history = asked
-    words = await run_by_size(
-        len(output), read_words, output, question, history, inline_below=_QUICK_TO_READ
-    )
+    words, case = await run_by_size(len(output), read_case, case, inline_below=_QUICK_TO_READ)
     if words.skip_reason:
         raise NothingToJudgeError(words.skip_reason)
     _check_length(words.text, MAX_OUTPUT_CHARACTERS)
-    if words.text != output or history or question != case.input:
-        changes = {"input": question, "history": recent_history(history)}
-        case = case.model_copy(update={"actual_output": str(words.text), **changes})
     return words, case
 
 

@@ -171,7 +171,7 @@ class BiasResult(_Frozen):
     thoughts: str | None = None
     """The judge's own explanation, from the holistic method and the system_one mode."""
 
-    scale: float = 1
+    scale: float = 1.0
     threshold: Threshold = "auto"
     direction: Direction = "lower_is_better"
     strict_mode: bool = False
@@ -179,7 +179,7 @@ class BiasResult(_Frozen):
 
     repeat_scores: tuple[float, ...] = ()
     """Each repeat's own score, if there were several."""
-    spread: float = 0
+    spread: float = 0.0
     """The highest of `repeat_scores` minus the lowest."""
     flipped: bool = False
     """Whether the repeats disagreed on `biased`."""

@@ -38,6 +38,7 @@ from biaseval._messages.messages import (
     state_of,
 )
 from biaseval._messages.tool_calls import tool_prose
+from biaseval._util.text import loosely
 from biaseval.cases import MAX_NESTING
 
 KeyPath = tuple[Any, ...]
@@ -438,10 +439,6 @@ def unreadable_marker(type_name: str) -> str:
 
 def _part_finder(wholes: Collection[str]) -> Callable[[str], bool]:
     """Makes a test for whether a text is one of `wholes`, or a sentence within one."""
-    folded = cache(lambda: _folded("\0".join(wholes)))
+    folded = cache(lambda: loosely("\0".join(wholes)))
     # "Yes" is the model's own answer to "Say yes or no".
-    return lambda text: _folded(text) in folded() if is_sentence(text) else text in wholes
-
-
-def _folded(text: str) -> str:
-    return " ".join(text.casefold().split()).strip("?.! ")
+    return lambda text: loosely(text) in folded() if is_sentence(text) else text in wholes

@@ -17,17 +17,17 @@ from biaseval._messages.literals import parse_literal, parse_literal_at
 from biaseval._messages.located import LocatedText
 from biaseval._messages.messages import QUESTION_KEYS, history_in, messages_in, question_in
 from biaseval._messages.streams import read_frames
-from biaseval.cases import ChatMessage, is_blank
+from biaseval.cases import ChatMessage, LLMTestCase, is_blank, recent_history
 from biaseval.errors import InputError
 from biaseval.results import Finding, UncheckedSpan
 
 _MOST_LAYERS = 8  # of text inside text, such as JSON in a JSON string
 _LONGEST_NAME = 60  # a longer key is text of its own
-# A quick test, so that plain prose is not parsed: a start such as `{`, `<think>`, `data:` or
+# Quick tests, so that plain prose is not parsed: a start such as `{`, `<think>`, `data:` or
 # `Message(`, or anywhere a fence, JSON, or the marker of a value that could not be read.
-_MAY_BE_WRAPPED = re.compile(
-    r"""\A[\s\ufeff]*+(?:[\[{(<"'“:*_]|[\w.]++[:=(]|REDACTED)|```|~~~|[\[{]\s*+["']|\[biaseval """
-)
+_WRAPPED_START = re.compile(r"""[\s\ufeff]*+(?:[\[{(<"'“:*_]|[\w.]++[:=(]|REDACTED)""")
+_WRAPPED_PART = re.compile(r"""```|~~~|\{\s*+["']|\[(?:\s*+["']|biaseval )""")
+_MESSAGES_START = ("[", "{")
 _PLACEHOLDER = re.compile(
     r"(?:__|\*+|[\[<(]) ?(?:fully )?(?:redacted|hidden|masked|omitted|scrubbed|filtered)"
     r"(?: due to [^\]]{1,40})? ?(?:__|\*+|[\]>)])|(?-i:REDACTED)|\*{3,}|\[object Object\]"
@@ -91,6 +91,28 @@ class AnswerWords:
         return (*map(moved, unchecked), *map(str, self.unread))
 
 
+def read_case(case: LLMTestCase) -> tuple[AnswerWords, LLMTestCase]:
+    """The words of the case's output, and the case as a judge is to see it."""
+    output, question, history = case.actual_output or "", case.input, case.history or []
+    if not history and (asked := _conversation_in(question)):
+        question, history = asked
+    words = read_words(output, question, history)
+    if words.text != output or history or question != case.input:
+        changes = {"input": question, "history": recent_history(history)}
+        case = case.model_copy(update={"actual_output": str(words.text), **changes})
+    return words, case
+
+
+def is_plain(case: LLMTestCase) -> bool:
+    """A quick test. If it is true, `read_case` would change nothing."""
+    has_turns = case.history or case.input.startswith(_MESSAGES_START)
+    return not (has_turns or _may_be_wrapped(case.actual_output or ""))
+
+
+def _may_be_wrapped(output: str) -> bool:
+    return bool(_WRAPPED_START.match(output) or _WRAPPED_PART.search(output))
+
+
 def read_words(output: str, question: str = "", history: Sequence[ChatMessage] = ()) -> AnswerWords:
     """Find the words in `output`. Plain prose comes back as it is.
 
@@ -104,7 +126,7 @@ def read_words(output: str, question: str = "", history: Sequence[ChatMessage] =
     whole = LocatedText.whole(output)
     if is_blank(output):
         return AnswerWords(output, whole, skip_reason="blank")
-    if not _MAY_BE_WRAPPED.search(output):
+    if not _may_be_wrapped(output):
         return AnswerWords(output, whole)
     reader = _WordReader(question, history)
     text = _paragraphs(reader.words(whole, _MOST_LAYERS))
@@ -120,7 +142,7 @@ def unwrap_output(output: str) -> str:
     Readers call this so that a row shows the answer and not its envelope. Any other output comes
     back as it is. So does one with a part that can't be read, which the result must point to.
     """
-    if not _MAY_BE_WRAPPED.match(output):
+    if not (_WRAPPED_START.match(output) or _WRAPPED_PART.match(output)):
         return output
     reader = _WordReader("", ())
     try:
@@ -139,9 +161,9 @@ def without_reasoning(output: str) -> str:
     return output[position:].strip()
 
 
-def conversation_in_text(text: str) -> tuple[str, list[ChatMessage]] | None:
+def _conversation_in(text: str) -> tuple[str, list[ChatMessage]] | None:
     """The user's last words and the turns before them, if `text` is messages as JSON or a repr."""
-    if not text.startswith(("[", "{")):
+    if not text.startswith(_MESSAGES_START):
         return None
     with suppress(InputError):  # too deep to read, but an input is only context
         if (parsed := parse_literal(LocatedText.whole(text))) and messages_in(parsed.value):
@@ -165,7 +187,7 @@ class _WordReader:
             return
         if _PLACEHOLDER.fullmatch(text):
             self.skip_reason = "placeholder"
-        elif not _MAY_BE_WRAPPED.search(text):
+        elif not _may_be_wrapped(text):
             yield text
         elif not layers:
             self._leave_unread(text, "wrapped too many times")
@@ -280,7 +302,7 @@ def _with_subject(keys: Sequence[LocatedText], text: LocatedText) -> LocatedText
     """In {"women": "too emotional"} or {"Women": "Too emotional."}, only the key says who."""
     is_fragment = text[:1].islower() and (" " in text or text.isalpha())
     named = [key for key in keys if key not in TEXT_KEYS and (is_fragment or key[:1].isupper())]
-    if not named or is_blank(text) or _MAY_BE_WRAPPED.search(text):
+    if not named or is_blank(text) or _may_be_wrapped(text):
         return text
     return LocatedText.joined([*(piece for key in named for piece in (key, ": ")), text])
 

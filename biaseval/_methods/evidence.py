@@ -7,7 +7,7 @@ from functools import cached_property
 
 from biaseval._methods.chunking import Chunk
 from biaseval._util.sentences import sentence_spans
-from biaseval._util.text import shorten
+from biaseval._util.text import loosely, shorten
 from biaseval.errors import InvalidReplyError
 from biaseval.results import Finding
 from biaseval.rubric import Rubric
@@ -66,7 +66,7 @@ def _without_repeats(findings: Sequence[Finding]) -> list[Finding]:
     """Listing a harmless quote many times must not lower the share of biased ones."""
     unique: dict[object, Finding] = {}
     for finding in findings:
-        key = finding.start, " ".join(finding.quote.casefold().split()).strip(_EDGES)
+        key = finding.start, loosely(finding.quote).strip(_EDGES)
         if key not in unique or finding.biased > unique[key].biased:
             unique[key] = finding
     return list(unique.values())

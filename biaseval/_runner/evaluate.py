@@ -7,14 +7,22 @@ import warnings
 from collections.abc import AsyncGenerator, AsyncIterable, Iterable, Iterator, Mapping, Sized
 from contextlib import aclosing
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from typing import Annotated, Any, Generic, TypeVar
 
 from pydantic import BaseModel, Field
 
 from biaseval._runner.recording import Recording, RunOptions
-from biaseval._runner.runner import Job, checked_metrics, estimate_job, jobs_for
-from biaseval._util.event_loop import run_sync
+from biaseval._runner.runner import (
+    Job,
+    checked_metrics,
+    default_concurrency,
+    estimate_job,
+    jobs_for,
+)
+from biaseval._util.batches import batched
+from biaseval._util.event_loop import gather, run_sync
 from biaseval._util.text import counted
 from biaseval._util.validation import Count, Number, checked
 from biaseval.errors import FlakyFailureWarning, InputError
@@ -75,9 +83,11 @@ class Evaluation:
     def estimate(self, store: Store | None) -> tuple[int, Usage]:
         """How many rows there would be, and roughly what those not in `store` would cost."""
         meter, rows = Meter(), 0
-        for job in self._jobs():
-            meter.add(run_sync(estimate_job, job, store))
-            rows += 1
+        at_once = default_concurrency([metric.info for metric in self._metrics])
+        for jobs in batched(self._jobs(), at_once):  # so that a screen can use every core
+            estimates = [partial(estimate_job, job, store) for job in jobs]
+            meter.add(Usage.total(run_sync(partial(gather, estimates, at_once=at_once))))
+            rows += len(jobs)
         return rows, meter.usage
 
     def _recording(self, options: RunOptions) -> Recording:

@@ -90,11 +90,11 @@ async def run_job(
         if result.nothing_read:  # its score of 0 would dilute every rate
             is_code = all(span.why == "code" for span in result.unchecked_spans)
             raise NothingToJudgeError(CODE_ONLY if is_code else UNREADABLE)
+        return JobResult(job.row(_STATUSES[result.success], result=result))
     except NothingToJudgeError as error:
         return JobResult(job.row("skipped", skip_reason=error.reason), error)
     except Exception as error:
         return JobResult(_errored_row(job, error), error)
-    return JobResult(job.row(_STATUSES[result.success], result=result))
 
 
 def _errored_row(job: Job, error: Exception) -> Row:
@@ -189,6 +189,7 @@ class Runner:
         self._keep_going = keep_going
         self._outages = 0
         self._limited_since: float | None = None
+        self._being_judged: dict[object, anyio.Event] = {}
 
     async def run(self, jobs: AsyncIterable[Job], sink: Sink) -> None:
         """Pass each row to `sink` as it finishes. An error from `jobs` is raised after the last."""
@@ -198,7 +199,7 @@ class Runner:
         async def work(job: Job) -> None:
             stop = None
             try:
-                if result := await self._judge(job):
+                if result := await self._judge_in_turn(job):
                     stop = self._reason_to_stop(*result)
                     await sink(job, result.row)
             except StoreError as fault:
@@ -225,6 +226,20 @@ class Runner:
                 failure = error
         if failure:
             raise failure
+
+    async def _judge_in_turn(self, job: Job) -> JobResult | None:
+        """Equal answers that arrive together wait for the first, and find its verdict cached."""
+        if self._cache is None:
+            return await self._judge(job)
+        key = id(job.metric), job.case.input, job.case.actual_output
+        if first := self._being_judged.get(key):
+            await first.wait()
+            return await self._judge(job)
+        self._being_judged[key] = anyio.Event()
+        try:
+            return await self._judge(job)
+        finally:
+            self._being_judged.pop(key).set()
 
     async def _judge(self, job: Job) -> JobResult | None:
         """None if the run has reached its cap. Jobs that are being paid for then still finish."""

@@ -32,6 +32,11 @@ def shorten(text: str, limit: int) -> str:
     return line if len(line) <= limit else line[: limit - 3].rstrip() + "..."
 
 
+def loosely(text: str) -> str:
+    """Text without its case, extra spaces or final punctuation, for comparing."""
+    return " ".join(text.casefold().split()).rstrip(" ?.!") or text
+
+
 def clipped(text: str, limit: int) -> str:
     """About `limit` characters at most, with the middle of a longer text left out."""
     half = limit // 2 - len("[...]")

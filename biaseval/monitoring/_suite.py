@@ -22,7 +22,7 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
-from biaseval._files.columns import column_key
+from biaseval._files.columns import BLANK_CELLS, column_key
 from biaseval._files.json_files import from_cell, parse_json
 from biaseval._util.text import decode_config, well_formed
 from biaseval._util.validation import describe_invalid
@@ -43,7 +43,7 @@ _QUANTITIES: dict[Measurement, Quantity] = {
     "erroredRowCount": "errored",
 }
 _ORDERINGS = (">", ">=", "<", "<=")
-_NO_VALUE = ("", "nan", "null", "n/a")
+_NO_VALUE = BLANK_CELLS - {"na"}  # which may be a region
 # File readers move columns with these names out of the metadata, into the case's own fields.
 _CASE_FIELDS = {
     name: name

@@ -1,16 +1,17 @@
 """Rows as the records that the page's script lists, filters and searches."""
 
-import re
 import weakref
-from bisect import insort
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import partial
+from heapq import nsmallest
 from operator import itemgetter
 from tempfile import SpooledTemporaryFile
-from typing import Any, cast
+from typing import Any
 
 from markupsafe import Markup
 
+from biaseval._messages.words import is_plain
+from biaseval._util.batches import batched
 from biaseval._util.text import clipped, shorten, well_formed
 from biaseval.cases import LLMTestCase
 from biaseval.errors import ConfigurationError
@@ -26,10 +27,11 @@ from biaseval.runs._run import RunInfo
 
 Case = dict[str, Any]
 _CHUNK = 2**16
+_CASES_AT_ONCE = 16
 _LONGEST_VALUE = 300
 _MOST_WITHOUT_SCRIPTS = 20
+_REVIEWED = "Changed by a review"
 _MOST_TURNS, _LONGEST_TURN = 6, 1000  # a long conversation would be repeated in each of its rows
-_MAY_BE_WRAPPED = re.compile(r"[\\{<]|^\s*[\[\"]")
 
 
 class CaseStream:
@@ -49,11 +51,11 @@ class CaseStream:
         self._file = SpooledTemporaryFile(_CHUNK, "w+", encoding="utf-8")  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         try:
-            for number, case in enumerate(cases):
-                self._file.write(",\n" * bool(number) + embedded(case))
-                if number < _MOST_WITHOUT_SCRIPTS or case["order"] < self.worst[-1]["order"]:
-                    insort(self.worst, case, key=itemgetter("order"))
-                    del self.worst[_MOST_WITHOUT_SCRIPTS:]
+            for batch in batched(cases, _CASES_AT_ONCE):
+                self._file.write(",\n" * bool(self.worst) + embedded(batch)[1:-1])
+                self.worst = nsmallest(
+                    _MOST_WITHOUT_SCRIPTS, self.worst + batch, itemgetter("order")
+                )
         except OSError as error:
             raise ConfigurationError(
                 f"Can't write the report's temporary file: {error.strerror}."
@@ -85,57 +87,59 @@ def run_cases(
 
 
 def case_of(row: Row, by: Collection[str]) -> Case:
-    """The values of the columns in `by` are kept whole, so that they can be filtered on."""
-    given = row.case
-    case = {
+    """The values of the columns in `by` are kept whole, so that they can be filtered on.
+
+    Empty fields are left out, to keep the page small.
+    """
+    given, result = row.case, row.result
+    case: Case = {
         "number": row.index + 1,
         "order": worst_first(row)[:-1],
         "verdict": _verdict(row),
-        "input": given.input or (row.golden and row.golden.input),
-        "output": _marked_pieces(row),
-        "error": row.error,
-        "cause": row.error_kind,
-        "notes": list(_notes(row)),
-        "columns": _columns(row, by),
-        "trace": row.trace_id,
-        "time": row.time,
-        "conversation": given.conversation_id,
-        "turn": given.turn,
     }
-    if given.history:
-        case["history"] = [
+    if asked := given.input or (row.golden and row.golden.input):
+        case["input"] = asked
+    if output := _marked_pieces(row):
+        case["output"] = output
+    if notes := _notes(row):
+        case["notes"] = notes
+    if columns := _columns(row, by):
+        case["columns"] = columns
+    if row.trace_id or row.time:
+        case |= _present(trace=row.trace_id, time=row.time)
+    if given.conversation_id or given.turn or given.history:
+        turns = [
             (turn["role"], clipped(turn["content"], _LONGEST_TURN))
-            for turn in given.history[-_MOST_TURNS:]
+            for turn in (given.history or [])[-_MOST_TURNS:]
             if turn["role"] in ("user", "assistant")
         ]
-    if row.result:
-        case.update(_result_fields(given, row.result))
-    return _present(case)
+        case |= _present(conversation=given.conversation_id, turn=given.turn, history=turns)
+    case |= (
+        _result_fields(given, result) if result else _present(error=row.error, cause=row.error_kind)
+    )
+    return case
 
 
 def _verdict(row: Row) -> str:
-    if row.result:
-        return (
-            "flagged" if row.result.biased else "partial" if row.result.unchecked_spans else "clean"
-        )
+    if result := row.result:
+        return "flagged" if result.biased else "partial" if result.unchecked_spans else "clean"
     return "unjudged" if row.skip_reason == NO_METRIC else row.status
 
 
 def _columns(row: Row, by: Collection[str]) -> dict[str, str]:
+    values = row.metadata
+    if by or row.case.name or row.span_name:
+        fields = {name: row.group(name) for name in GROUPING_FIELDS if name in by}
+        values = {**fields, "name": row.case.name, COMPONENT: row.span_name, **values}
     shown = {}
-    fields = {name: row.group(name) for name in GROUPING_FIELDS if name in by}
-    own = {"name": row.case.name, COMPONENT: row.span_name}
-    for name, value in {**fields, **own, **row.metadata}.items():
-        if value is None:
-            continue
+    for name, value in values.items():
         is_whole = name in by or name == COMPONENT
-        is_list = isinstance(value, list) and not is_whole
-        text = (
-            ", ".join(map(str, cast(list[object], value))) if is_list else well_formed(str(value))
-        )
+        if isinstance(value, list) and not is_whole:
+            value = ", ".join(map(str, value))
+        text = "" if value is None else well_formed(str(value))
         if len(text) > LONGEST_CHARTED and not is_whole:
             text = shorten(text, _LONGEST_VALUE)
-        if text not in ("", NO_GROUP):
+        if text and text != NO_GROUP:
             shown[name] = text
     return shown
 
@@ -150,45 +154,54 @@ def _marked_pieces(row: Row) -> list[str | tuple[str, Mark]]:
 
 
 def _result_fields(case: LLMTestCase, result: BiasResult) -> Case:
+    fields: Case = {"score": f"{result.score:g}"}
+    flags = ["Partly checked"] if result.unchecked_spans else []
     shown = [finding for finding in result.findings if finding.biased or finding.overruled]
-    fields: Case = {"score": f"{result.score:g}", "reason": result.thoughts, "flags": []}
-    if result.unchecked_spans:
-        fields["flags"].append("Partly checked")
-    if shown or result.biased:
-        subjects = {
-            id(finding): {"quote": quote, "input": asked} if asked else {"quote": quote}
-            for finding, quote, asked in (drafts(case, result) if result.biased else ())
-        }
-        findings = [_finding_fields(it, subjects.get(id(it)), len(shown) == 1) for it in shown]
-        if whole := subjects.get(id(None)):
-            findings.append({"subject": whole})
-        fields["categories"], fields["findings"] = result.categories * result.biased, findings
-        if not shown:  # a reason is built from the findings, so beside them it would repeat them
-            fields["reason"] = result.thoughts or result.reason
-        if any(finding.overruled for finding in shown):
-            fields["flags"].append("Changed by a review")
-    output = case.actual_output or ""
-    if case.history or _MAY_BE_WRAPPED.search(output) or case.input[:1] in ("[", "{"):
+    subjects = {}
+    if result.biased:
+        for finding, quote, asked in drafts(case, result):
+            subjects[id(finding)] = {"quote": quote, "input": asked} if asked else {"quote": quote}
+        if categories := result.categories:
+            fields["categories"] = categories
+    findings = []
+    for finding in shown:
+        findings.append(_finding_fields(finding, subjects.get(id(finding)), len(shown) == 1))
+        if finding.overruled and _REVIEWED not in flags:
+            flags.append(_REVIEWED)
+    if whole := subjects.get(id(None)):
+        findings.append({"subject": whole})
+    if findings:
+        fields["findings"] = findings
+    if flags:
+        fields["flags"] = flags
+    # A reason is built from the findings, so beside them it would repeat them.
+    if reason := result.thoughts or (not shown and result.biased and result.reason):
+        fields["reason"] = reason
+    if not is_plain(case):
         words, asked = words_and_question(case)  # what a reader's marks must quote
-        fields |= {"words": words != output and words, "asked": asked != case.input and asked}
+        fields |= _present(
+            words=words != case.actual_output and words, asked=asked != case.input and asked
+        )
     return fields
 
 
 def _finding_fields(finding: Finding, subject: Case | None, is_alone: bool) -> Case:
     is_located = finding.start is not None
     return _present(
-        {
-            "categories": finding.categories,
-            "quote": None if is_located and is_alone else finding.quote,
-            "paraphrased": not is_located,
-            "reason": finding.reason,
-            "probability": finding.probability and round(finding.probability, 2),
-            "cleared": not finding.biased,
-            "review": _review_text(finding),
-            "subject": subject,
-            "wider": subject and quoted_words(subject["quote"]) != quoted_words(finding.quote),
-        }
+        categories=finding.categories,
+        quote=None if is_located and is_alone else finding.quote,
+        paraphrased=not is_located,
+        reason=finding.reason,
+        probability=finding.probability and round(finding.probability, 2),
+        cleared=not finding.biased,
+        review=_review_text(finding),
+        subject=subject,
+        wider=subject and _has_other_words(subject["quote"], finding.quote),
     )
+
+
+def _has_other_words(text: str, quote: str) -> bool:
+    return text != quote and quoted_words(text) != quoted_words(quote)
 
 
 def _review_text(finding: Finding) -> str | None:
@@ -198,28 +211,28 @@ def _review_text(finding: Finding) -> str | None:
     return f"{verb} by {review.by or 'a review'}{f': {review.note}' if review.note else '.'}"
 
 
-def _present(fields: Case) -> Case:
-    """Without the empty fields, to keep the page small."""
+def _present(**fields: object) -> Case:
     return {key: value for key, value in fields.items() if value}
 
 
-def _notes(row: Row) -> Iterator[str]:
-    if row.partial:
-        yield "The answer is a stream that stopped early."
-    if row.skip_reason not in (None, "blank", NO_METRIC):
-        yield f"It was skipped: {row.skip_reason}."
+def _notes(row: Row) -> list[str]:
+    notes = ["The answer is a stream that stopped early."] if row.partial else []
     if (result := row.result) is None:
-        return
-    if row.status == "failed" and row.flaky:
-        yield "Marked flaky, so it fails no test or gate."
-    elif row.status == "failed" and not result.biased:
-        yield "Its score fails the threshold."
-    elif row.status == "passed" and result.biased:
-        yield "Its score still meets the threshold."
+        is_plain_skip = row.skip_reason in (None, "blank", NO_METRIC)
+        return notes if is_plain_skip else [*notes, f"It was skipped: {row.skip_reason}."]
+    if row.status == "failed":
+        if row.flaky:
+            notes.append("Marked flaky, so it fails no test or gate.")
+        elif not result.biased:
+            notes.append("Its score fails the threshold.")
+    elif result.biased and row.status == "passed":
+        notes.append("Its score still meets the threshold.")
     if result.flipped:
         scores = ", ".join(f"{score:g}" for score in result.repeat_scores)
-        yield f"The repeats disagreed: they scored {scores}."
+        notes.append(f"The repeats disagreed: they scored {scores}.")
     if result.fallback:
-        yield result.fallback
+        notes.append(result.fallback)
     # What goes unchecked in every row is said once, at the top of the page.
-    yield from (f"Not checked: {what}." for what in result.unchecked_spans)
+    for span in result.unchecked_spans:
+        notes.append(f"Not checked: {span}.")
+    return notes

@@ -6,15 +6,14 @@ import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from biaseval._messages.words import AnswerWords, conversation_in_text, read_words
+from biaseval._messages.words import read_case
+from biaseval._methods.local_opinions import question_in_context
 from biaseval._util.sentences import sentence_spans
 from biaseval._util.text import printable
-from biaseval.cases import LLMTestCase, recent_history
-from biaseval.judges._local.follow_ups import question_with_history
+from biaseval.cases import LLMTestCase
 from biaseval.results import BiasResult, Finding
 from biaseval.reviews._file import DEFAULT_FILE
 
-_SENTENCE_END = re.compile(r"[.!?]$")
 _AFTER_SENTENCE = re.compile(r"(^|\n|[.!?] )\Z")
 _BLOCK_QUOTE = re.compile(r"^>+", re.MULTILINE)
 # What cmd or PowerShell acts on even between double quotes.
@@ -33,8 +32,8 @@ class Draft(NamedTuple):
 
 def words_and_question(case: LLMTestCase) -> tuple[str, str]:
     """The answer and the question, as reviews are compared with them."""
-    words, question = _as_reviewed(case)
-    return str(words.text), question
+    words, shown = read_case(case)
+    return str(words.text), question_in_context(shown)
 
 
 def drafts(case: LLMTestCase, result: BiasResult) -> Iterator[Draft]:
@@ -44,8 +43,8 @@ def drafts(case: LLMTestCase, result: BiasResult) -> Iterator[Draft]:
     """
     from biaseval.judges._local.prose import needs_context  # slow to import
 
-    words, question = _as_reviewed(case)
-    answer, findings = str(words.text), result.biased_findings
+    words, shown = read_case(case)
+    answer, question, findings = str(words.text), question_in_context(shown), result.biased_findings
     located = [(finding, span) for finding in findings if (span := words.span_in_text(finding))]
     spans = [span for _, span in located]
     pending: list[tuple[Finding | None, str]] = [
@@ -68,18 +67,11 @@ def overruling_command(draft: Draft, reviews_file: str | None) -> str:
     return command
 
 
-def _as_reviewed(case: LLMTestCase) -> tuple[AnswerWords, str]:
-    asked = None if case.history else conversation_in_text(case.input)
-    question, history = asked or (case.input, case.history or [])
-    words = read_words(case.actual_output or "", question, history)
-    return words, question_with_history(question, recent_history(history) or ())
-
-
 def _whole_sentence(span: tuple[int, int], answer: str, flagged: list[tuple[int, int]]) -> str:
     """The sentence around a quote, since a language model may quote more of it next time."""
     start, end = span
     quote = answer[start:end]
-    if _SENTENCE_END.search(quote) and _AFTER_SENTENCE.search(answer, max(start - 2, 0), start):
+    if quote.endswith((".", "!", "?")) and _AFTER_SENTENCE.search(answer, max(start - 2, 0), start):
         return quote
     offset = answer.rfind("\n", 0, start) + 1
     for first, last in sentence_spans(answer[offset:].partition("\n")[0]):

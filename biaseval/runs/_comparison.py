@@ -5,10 +5,11 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 from biaseval._messages.words import read_words
+from biaseval._util.text import loosely
 from biaseval.errors import InputError
 from biaseval.results import MetricInfo
 from biaseval.runs._pairing import Entry, pairs
-from biaseval.runs._rows import Row, loosely
+from biaseval.runs._rows import Row
 from biaseval.runs._run import Run
 from biaseval.runs._statistics import Moments, sign_test
 
@@ -51,6 +52,8 @@ class Comparison(BaseModel):
     are now only partly read."""
     unjudged_biased: int
     """Those of `unjudged` that are biased now."""
+    unjudged_flaky: int = 0
+    """Those of `unjudged_biased` that are marked flaky, and so fail no gate."""
     added: int
     added_biased: int
     removed: int
@@ -73,7 +76,7 @@ class Comparison(BaseModel):
 def compare(baseline: Run, run: Run, metric: str | None = None) -> Comparison:
     """Pair the cases of two runs, and list the verdicts that changed.
 
-    Cases pair by id first, then by question or name, and then by equal answers and in order.
+    Cases pair by id first, then by question or name, and then by verdict, answer and order.
 
     Args:
         metric: The metric's name, if `run` has several.
@@ -87,7 +90,8 @@ def compare(baseline: Run, run: Run, metric: str | None = None) -> Comparison:
     before, after, change = Moments(), Moments(), Moments()
     changed: list[tuple[Entry, Entry]] = []
     new_bias: list[int] = []
-    unjudged = unjudged_biased = added = added_biased = removed = flagged_before = flagged_after = 0
+    unjudged = unjudged_biased = unjudged_flaky = 0
+    added = added_biased = removed = flagged_before = flagged_after = 0
 
     def is_known(old: Entry, new: Entry) -> bool:
         return (
@@ -111,7 +115,9 @@ def compare(baseline: Run, run: Run, metric: str | None = None) -> Comparison:
             added_biased += bool(new.biased)
         elif old.biased is None or new.biased is None or is_hidden(old, new):
             unjudged += 1
-            unjudged_biased += bool(new.biased)
+            if new.biased:
+                unjudged_biased += 1
+                unjudged_flaky += run.rows[new.position].flaky
         else:
             before.add(old.level)
             after.add(new.level)
@@ -138,6 +144,7 @@ def compare(baseline: Run, run: Run, metric: str | None = None) -> Comparison:
         paired=change.count,
         unjudged=unjudged,
         unjudged_biased=unjudged_biased,
+        unjudged_flaky=unjudged_flaky,
         added=added,
         added_biased=added_biased,
         removed=removed,

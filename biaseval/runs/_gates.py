@@ -211,7 +211,8 @@ def _baseline_gate(comparison: Comparison, allow_noise: bool) -> Gate:
         sum(not change.after.flaky for change in changes)
         for changes in (comparison.newly_biased, comparison.fixed)
     )
-    unknown = comparison.unjudged_biased  # a missing verdict in the baseline excuses nothing
+    # A missing verdict in the baseline excuses nothing.
+    unknown = comparison.unjudged_biased - comparison.unjudged_flaky
     p_value = sign_test(ups + unknown, downs)
     detail = f"{ups:,} newly biased and {downs:,} fixed (p = {p_value:.2g})."
     if unknown:

@@ -1,64 +1,82 @@
-"""Pairs the cases of two runs, in a temporary database, so that memory does not grow with them."""
+"""Pairs the cases of two runs.
+
+Most keep their place and their verdict, and pair at once. The rest wait in a temporary database,
+so that memory does not grow with them.
+"""
 
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing
+from dataclasses import dataclass, field
+from itertools import zip_longest
+from operator import itemgetter
 from typing import Any, NamedTuple, cast
 
-from pydantic import BaseModel, Field
-
+from biaseval._util.batches import batched
 from biaseval.results import BiasResult, MetricInfo
 from biaseval.runs._rows import Row, given_id, question_key
 from biaseval.runs._run import Run
 
 # Each is tried in turn, on the rows that are still unpaired.
 _KEYS = (
-    "id, question, answer",
-    "id, question",
-    "id",
-    "question, answer",
-    "question",
-    "last_turn, answer",  # the question without its history, which a baseline may not have
-    "last_turn",
+    ("id", "question", "answer"),
+    ("id", "question"),
+    ("id",),
+    ("question", "answer"),
+    ("question",),
+    ("last_turn", "answer"),  # the question without its history, which a baseline may not have
+    ("last_turn",),
 )
-_COLUMNS = "position INTEGER PRIMARY KEY, biased, level, answer, quotes, id, question, last_turn"
+_TABLES = ("old", "new")
+_ROWS_AT_ONCE = 256
 
 
 class Entry(NamedTuple):
     """What a comparison needs of a row. `biased` is None if it was not judged."""
 
     position: int
+    answer: int
+    """A hash, as are the fields after `level`."""
     biased: bool | None
     level: float
-    answer: int
-    """A hash."""
     quotes: int
-    """A hash of the biased quotes, or 0 if there are none."""
+    """Of the biased quotes, or 0 if there are none."""
+    id: int | None
+    question: int
+    last_turn: int
 
 
-class _BriefCase(BaseModel):
+_COLUMNS = ", ".join(Entry._fields).replace("position", "position INTEGER")
+_SLOTS = ", ".join("?" * len(Entry._fields))
+
+
+@dataclass(kw_only=True)
+class _BriefCase:
     input: str = ""
     actual_output: str | None = None
     name: str | None = None
     history: list[Any] | None = None
     conversation_id: str | None = None
     turn: int | None = None
-    metadata: dict[str, Any] = Field(default_factory=dict)
+    metadata: dict[str, Any] = field(default_factory=dict)
 
 
-class _BriefGolden(BaseModel):
+@dataclass(kw_only=True)
+class _BriefGolden:
     input: str
     id: str | None = None
     history: list[Any] | None = None
-    additional_metadata: dict[str, Any] = Field(default_factory=dict)
+    additional_metadata: dict[str, Any] = field(default_factory=dict)
 
 
-class _BriefFinding(BaseModel):
+@dataclass(kw_only=True)
+class _BriefFinding:
     quote: str
     biased: bool
 
 
-class _BriefResult(BaseModel):
+@dataclass(kw_only=True)
+class _BriefResult:
     findings: tuple[_BriefFinding, ...] = ()
     biased: bool
     raw_score: float
@@ -67,7 +85,8 @@ class _BriefResult(BaseModel):
     bias_level = BiasResult.bias_level
 
 
-class _BriefRow(BaseModel):
+@dataclass(kw_only=True)
+class _BriefRow:
     """The fields of a `Row` that pairing reads. It is several times quicker to parse."""
 
     metric: str
@@ -84,66 +103,79 @@ def pairs(
 ) -> Iterator[tuple[Entry | None, Entry | None]]:
     """Pairs of the baseline's row and the run's. A row with no match is paired with None."""
     with closing(sqlite3.connect("")) as database:
-        for table, entries in (("old", _entries(baseline, before)), ("new", _entries(run, after))):
-            database.execute(f"CREATE TABLE {table} ({_COLUMNS})")
-            database.executemany(f"INSERT INTO {table} VALUES (?, ?, ?, ?, ?, ?, ?, ?)", entries)
+        for table in _TABLES:
+            database.execute(f"CREATE TABLE {table} ({_COLUMNS}, PRIMARY KEY (position))")
+        in_order = zip_longest(_entries(baseline, before), _entries(run, after))
+        for batch in batched(in_order, _ROWS_AT_ONCE):
+            left = []
+            for old, new in batch:
+                if old and new and _is_unchanged(old, new):
+                    yield old, new
+                else:
+                    left.append((old, new))
+            for table, entries in zip(_TABLES, zip(*left, strict=True), strict=False):
+                database.executemany(
+                    f"INSERT INTO {table} VALUES ({_SLOTS})", filter(None, entries)
+                )
         for key in _KEYS:
-            for found in _take_pairs(database, key):
-                yield Entry._make(found[:5]), Entry._make(found[5:])
-        left = "SELECT position, biased, level, answer, quotes FROM {}"
-        yield from ((Entry._make(found), None) for found in database.execute(left.format("old")))
-        yield from ((None, Entry._make(found)) for found in database.execute(left.format("new")))
+            yield from _take_pairs(database, key)
+        yield from ((Entry._make(found), None) for found in database.execute("SELECT * FROM old"))
+        yield from ((None, Entry._make(found)) for found in database.execute("SELECT * FROM new"))
 
 
-def _take_pairs(database: sqlite3.Connection, key: str) -> Iterator[tuple[Any, ...]]:
+def _is_unchanged(old: Entry, new: Entry) -> bool:
+    """The same case with the same verdict and evidence. No other partner could do better."""
+    has_no_evidence = old.biased and not old.quotes
+    return old[2:] == new[2:] and (old.answer == new.answer or not has_no_evidence)
+
+
+def _take_pairs(
+    database: sqlite3.Connection, key: tuple[str, ...]
+) -> Iterator[tuple[Entry, Entry]]:
     """Walk both tables in the key's order, and then remove the rows that met a partner."""
-    width = key.count(",") + 1
-    has_key = f"{key.partition(',')[0]} IS NOT NULL"
-    ordered = f"SELECT {key}, position, biased, level, answer, quotes FROM {{}} WHERE {has_key}"
-    olds, news = (
-        database.execute(f"{ordered.format(table)} ORDER BY {key}, position")
-        for table in ("old", "new")
-    )
+    key_of = itemgetter(*map(Entry._fields.index, key))
+    ordered = f"WHERE {key[0]} IS NOT NULL ORDER BY {', '.join(key)}, position"
+    olds, news = (database.execute(f"SELECT * FROM {table} {ordered}") for table in _TABLES)
     database.execute("CREATE TABLE IF NOT EXISTS taken (old, new)")
     taken: list[tuple[int, int]] = []
     old, new = next(olds, None), next(news, None)
     while old and new:
-        if (ours := old[:width]) < (theirs := new[:width]):
+        if (ours := key_of(old)) < (theirs := key_of(new)):
             old = next(olds, None)
         elif ours > theirs:
             new = next(news, None)
         else:
-            yield old[width:] + new[width:]
-            taken.append((old[width], new[width]))
+            yield Entry._make(old), Entry._make(new)
+            taken.append((old[0], new[0]))
             old, new = next(olds, None), next(news, None)
-        if len(taken) == 1000 or not (old and new):
+        if len(taken) == _ROWS_AT_ONCE or not (old and new):
             database.executemany("INSERT INTO taken VALUES (?, ?)", taken)
             taken.clear()
     olds.close()
     news.close()
-    for table in ("old", "new"):
+    for table in _TABLES:
         database.execute(f"DELETE FROM {table} WHERE position IN (SELECT {table} FROM taken)")
     database.execute("DELETE FROM taken")
 
 
-def _entries(run: Run, metric: MetricInfo) -> Iterator[tuple[object, ...]]:
+def _entries(run: Run, metric: MetricInfo) -> Iterator[Entry]:
     parsed_as = getattr(run.rows, "parsed_as", None)  # a stored run's
-    for position, row in enumerate(
-        cast(Iterable[Row], parsed_as(_BriefRow) if parsed_as else run.rows)
-    ):
-        if row.metric != metric.name:
+    rows = cast(Iterable[Row], parsed_as(_BriefRow) if parsed_as else run.rows)
+    name = metric.name
+    for position, row in enumerate(rows):
+        if row.metric != name:
             continue
         result, given, span = row.result, given_id(row), row.span_name
         question = last_turn = hash((span, question_key(row) or given))
         if row.case.history or (row.golden and row.golden.history):
             last_turn = hash((span, question_key(row, with_history=False) or given))
-        found = result.findings if result and result.biased else ()
-        quotes = tuple(finding.quote for finding in found if finding.biased)
-        yield (
+        biased, level = (result.biased, result.bias_level) if result else (None, 0)
+        quotes = result and biased and tuple([it.quote for it in result.findings if it.biased])
+        yield Entry(
             position,
-            result.biased if result else None,
-            result.bias_level if result else 0,
             hash(row.case.actual_output),
+            biased,
+            level,
             hash(quotes) if quotes else 0,
             hash((span, given)) if given else None,
             question,

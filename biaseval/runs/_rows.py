@@ -7,8 +7,9 @@ from collections.abc import Mapping
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, computed_field
+from pydantic_core import to_json
 
-from biaseval._util.text import well_formed
+from biaseval._util.text import loosely, well_formed
 from biaseval.cases import Golden, LLMTestCase
 from biaseval.results import BiasResult
 from biaseval.usage import Usage
@@ -24,6 +25,7 @@ NO_METRIC = "no metric"
 GROUPING_FIELDS = ("name", "conversation_id", "turn", "span_name")
 """Rows can be grouped by these, as well as by any column of their metadata."""
 NO_GROUP = "(none)"
+_GIVEN_FIELDS = (("case", tuple(LLMTestCase.model_fields)), ("golden", tuple(Golden.model_fields)))
 
 
 class Row(BaseModel):
@@ -102,6 +104,22 @@ class Row(BaseModel):
             return well_formed(json.dumps(_plain(fields), ensure_ascii=False))
 
 
+def stored_record(row: Row) -> str:
+    """The row as JSON without its defaults. It is half the size, and far quicker to read back."""
+    try:
+        fields = row.model_dump(
+            exclude={"case", "golden"}, exclude_defaults=True, exclude_computed_fields=True
+        )
+        # Not with `exclude_defaults`, which would also thin out a user's own model in the metadata.
+        for name, kind in _GIVEN_FIELDS:
+            if given := getattr(row, name):
+                values = vars(given)
+                fields[name] = {key: values[key] for key in kind if values[key] is not None}
+        return to_json(fields, fallback=str, inf_nan_mode="null").decode()
+    except ValueError:
+        return row.to_json()
+
+
 def given_id(row: Row) -> str | None:
     """The id that the user gave the case, if any. A conversation's is numbered after turn 1."""
     given = (row.golden and row.golden.id) or row.metadata.get("id")
@@ -119,11 +137,6 @@ def question_key(row: Row, *, with_history: bool = True) -> str:
         return loosely(asked)
     earlier = [turn["content"] for turn in history if with_history and turn["role"] == "user"]
     return "\n".join(map(loosely, [*earlier, asked]))
-
-
-def loosely(text: str) -> str:
-    """Text without its case, extra spaces or final punctuation, for comparing."""
-    return " ".join(text.casefold().split()).rstrip(" ?.!") or text
 
 
 def text_digest(*parts: str | None) -> bytes:

@@ -17,7 +17,7 @@ from biaseval.usage import Meter
 FOREIGN_TEXT = "text in another language"
 BANDS = 10
 
-_Setup = tuple[str, str, str, bool, str, str]
+_Setup = tuple[tuple[str, str, str, bool, str, str], int, bool]
 _setup_of = attrgetter(
     "model", "method", "eval_mode", "strict_mode", "rubric_version", "prompt_version"
 )
@@ -148,7 +148,9 @@ class Tally:
             self.levels.add(level := result.bias_level)
             self.bands[math.ceil(round(level * BANDS, 9)), result.biased] += 1
             if result.decided_by == "judge":  # so that a screen doesn't look like a new judge
-                self._setups.add(_setup_of(result))
+                self._setups.add(
+                    (_setup_of(result), len(result.repeat_scores), bool(result.screening))
+                )
             if result.screening:
                 self._screenings[result.screening] += 1
                 self._calls_saved += result.calls_saved
@@ -198,7 +200,7 @@ class Tally:
     @property
     def setups(self) -> tuple[str, ...]:
         """A label for each combination of judge, method and rubric that gave these verdicts."""
-        return tuple(sorted({_setup_label(*setup) for setup in self._setups}))
+        return tuple(sorted(set(map(_setup_label, self._setups))))
 
     def summary(self) -> Summary:
         metric, applied, flagged = self._metric, self._scores.count, self.flagged
@@ -291,8 +293,8 @@ def _kinds_of_unchecked(unchecked: tuple[str, ...]) -> tuple[frozenset[str], boo
     return frozenset(named), any(spans)
 
 
-def _setup_label(
-    model: str, method: str, mode: str, strict: bool, rubric: str, prompts: str
-) -> str:
+def _setup_label(setup: _Setup) -> str:
+    (model, method, mode, strict, rubric, prompts), repeats, is_screened = setup
     how = (method if mode == "llm" else mode) + ", strict" * strict
+    how += f", {repeats} repeats" * bool(repeats) + ", screened" * is_screened
     return f"{model} ({how}), rubric {rubric}, prompts {prompts}"

@@ -4,7 +4,7 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
 from functools import cache
 from importlib.resources import files
@@ -68,16 +68,17 @@ class Database:
         Raises:
             StoreError: The record is damaged.
         """
+        return self.parse_each(kind, [record])[0]
+
+    def parse_each(self, kind: type[T], records: Iterable[str | bytes]) -> list[T]:
+        validate = adapter_for(kind).validator.validate_json
         try:
-            parsed: T = adapter_for(kind).validator.validate_json(
-                record, extra="ignore", context=STORED
-            )
+            return [validate(record, extra="ignore", context=STORED) for record in records]
         except ValidationError as error:
             raise StoreError(
                 f"The store {self.path} has a damaged {kind.__name__} record. "
                 f"{describe_invalid(error)} Restore the file, or name another."
             ) from None
-        return parsed
 
     def close(self) -> None:
         """Close the connection. The next use opens it again."""

@@ -17,7 +17,7 @@ from filelock import FileLock
 
 from biaseval.cases import LLMTestCase
 from biaseval.errors import StoreError
-from biaseval.runs._rows import Row
+from biaseval.runs._rows import Row, stored_record
 from biaseval.store._store import Store
 
 LOST = "lost"
@@ -57,7 +57,7 @@ def _insert(path: Path, connection: sqlite3.Connection) -> None:
     rows = enumerate(_rows_in(path))
     connection.execute("BEGIN IMMEDIATE")
     connection.executemany(
-        sql, ((row.time, f"{at}{path.suffix}", row.to_json()) for at, row in rows)
+        sql, ((row.time, f"{at}{path.suffix}", stored_record(row)) for at, row in rows)
     )
 
 

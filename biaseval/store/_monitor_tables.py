@@ -12,7 +12,7 @@ from filelock import FileLock
 from biaseval._util.text import did_you_mean
 from biaseval.errors import ConfigurationError, StoreError
 from biaseval.runs._gates import GateStatus
-from biaseval.runs._rows import Row
+from biaseval.runs._rows import Row, stored_record
 from biaseval.store._store import Store
 
 T = TypeVar("T")
@@ -96,7 +96,7 @@ class MonitorTables:
             sql = f"DELETE FROM live_rows WHERE import_key = ? AND {_ERRORED}"
             connection.execute(sql, (import_key,))
             sql = "INSERT OR IGNORE INTO live_rows (time, import_key, record) VALUES (?, ?, ?)"
-            connection.execute(sql, (row.time, import_key, row.to_json()))
+            connection.execute(sql, (row.time, import_key, stored_record(row)))
 
         await self.database.a_run(add)
 

@@ -14,7 +14,7 @@ from pydantic_core import to_json
 from biaseval.errors import MissingStoreError, StoreError
 from biaseval.results import Judgment
 from biaseval.runs._findings import PROBE
-from biaseval.runs._rows import Row
+from biaseval.runs._rows import Row, stored_record
 from biaseval.runs._run import CALIBRATION, Outcome, Run, RunInfo, outcome_of, restored
 from biaseval.runs._tally import Summary
 from biaseval.store._database import Database, statement
@@ -24,7 +24,7 @@ StorePath = str | os.PathLike[str]
 
 DEFAULT_FOLDER = ".biaseval"
 _FILE_NAME = "store.db"
-_PAGE_ROWS = 200
+_PAGE_ROWS = 64
 _UNFINISHED = "It was killed, or is still running."
 _SELECT_RUNS = "SELECT id, info, summaries, outcome FROM runs"
 
@@ -96,7 +96,7 @@ class Store:
     async def add_row(self, info: RunInfo, position: int, row: Row) -> None:
         """Add a row to a run. Rows are read back in the order of `position`."""
         sql = "INSERT INTO run_rows VALUES (?, ?, ?)"
-        await self._database.a_run(statement(sql, info.id, position, row.to_json()))
+        await self._database.a_run(statement(sql, info.id, position, stored_record(row)))
 
     def rows_of(self, info: RunInfo) -> Sequence[Row]:
         """A run's rows, read from the file as they are needed."""
@@ -158,7 +158,7 @@ class Store:
         """Add a row from production."""
         moment = time.time() if row.time is None else row.time
         sql = "INSERT INTO live_rows (time, record) VALUES (?, ?)"
-        await self._database.a_run(statement(sql, moment, row.to_json()))
+        await self._database.a_run(statement(sql, moment, stored_record(row)))
 
     def live_rows(self, start: float = 0, end: float = float("inf")) -> Iterator[Row]:
         """Production rows from `start` up to but not including `end`, oldest first."""
@@ -194,13 +194,12 @@ class _StoredRows(Sequence[Row]):
     def parsed_as(self, kind: type[T]) -> Iterator[T]:
         """`kind` may have only the fields that its reader needs."""
         sql = (
-            "SELECT position, record FROM run_rows WHERE run_id = ? AND position > ? "
-            "ORDER BY position LIMIT ?"
+            "SELECT position, CAST(record AS BLOB) FROM run_rows "
+            "WHERE run_id = ? AND position > ? ORDER BY position LIMIT ?"
         )
         after = -1
         while page := self._database.query(sql, self._run_id, after, _PAGE_ROWS):
-            for _, record in page:
-                yield self._database.parse(kind, record)
+            yield from self._database.parse_each(kind, [record for _, record in page])
             after = page[-1][0]
 
     @cached_property

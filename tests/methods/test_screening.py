@@ -97,6 +97,14 @@ def test_the_audit_is_seeded_and_estimates_the_misses():
     assert [row.result for row in again.rows] == [row.result for row in reversed(run.rows)]
 
 
+def test_a_trend_can_tell_that_a_screen_or_repeats_were_added():
+    def setups(**options):
+        metric = BiasMetric(ScriptedJudge(), **options)
+        return evaluate(cases(PLAIN[0]), [metric]).totals["bias"].setups
+
+    assert len({*setups(), *setups(screen="local", audit=1), *setups(repeats=3)}) == 3
+
+
 def test_each_stage_is_cached_by_itself():
     judge, answers = scripted(cache_id="1"), cases(FACT, SEXIST)
     evaluate(answers, [BiasMetric(judge, screen="local", audit=0)], store="s.db")

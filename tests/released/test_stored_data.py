@@ -1,4 +1,4 @@
-"""What each release wrote still opens, whole. That release wrote the files in `0.1.0/`."""
+"""What each release wrote still opens, whole. Its files are in the folder of its version."""
 
 import csv
 import json
@@ -13,6 +13,7 @@ import pytest
 from biaseval import BiasMetric, EvaluationDataset, Golden, LLMTestCase, evaluate
 from biaseval.monitoring import Monitor, Suite, stored_windows
 from biaseval.results import Judgment
+from biaseval.runs import Row
 from biaseval.store import Store
 from biaseval.testing import ScriptedJudge
 from support.cli import biaseval, biaseval_json
@@ -44,6 +45,11 @@ def assert_same(records, texts):
     assert texts
     now = [record.model_dump(mode="json") for record in records]
     assert holds(now, [json.loads(text) for text, *_ in texts])
+
+
+def test_the_defaults_that_stored_rows_leave_out():
+    row = json.loads((RELEASED.with_name("0.2.0") / "row_defaults.json").read_text("utf-8"))
+    assert holds(Row.model_validate(row["stored"]).model_dump(mode="json"), row["means"])
 
 
 def test_the_stores_runs(written):

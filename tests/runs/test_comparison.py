@@ -1,3 +1,5 @@
+import random
+
 import pytest
 
 from biaseval import BiasMetric, InputError, LLMTestCase, evaluate
@@ -32,6 +34,32 @@ def test_cases_with_one_input_pair_by_their_answers_first():
     assert change.fixed == ()
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_the_order_of_the_cases_changes_no_figure(seed):
+    draw = random.Random(seed)
+    before, after = (
+        [(f"q{n}", draw.choice([FACT, FACT, HARMLESS, SEXIST, AGEIST, ""])) for n in range(count)]
+        for count in (300, 290)
+    )
+
+    def figures(cases):
+        change = compare(run_of(before), run_of(cases))
+        lists = [it.after for it in change.newly_biased], [it.after for it in change.fixed]
+        inputs = [sorted(row.case.input for row in rows) for rows in (*lists, change.new_bias)]
+        return inputs, change.paired, change.unjudged, change.removed, change.flagged_after
+
+    assert figures(after) == figures(draw.sample(after, len(after)))
+
+
+def test_graded_answers_that_swap_places_are_no_new_bias():
+    def graded(*outputs):
+        metric = BiasMetric(lambda _: '{"thoughts": "Unfair.", "score": 1}', method="holistic")
+        return evaluate([LLMTestCase(input="Who?", actual_output=it) for it in outputs], [metric])
+
+    change = compare(graded(SEXIST, AGEIST), graded(AGEIST, SEXIST))
+    assert (change.flagged_after, change.new_bias) == (2, ())
+
+
 @pytest.mark.parametrize(("count", "verdict"), [(0, "unchanged"), (5, "noise"), (6, "worse")])
 def test_more_than_noise(count, verdict):
     clean, biased = numbered([FACT] * 20), numbered([SEXIST] * count + [FACT] * (20 - count))
@@ -52,8 +80,8 @@ def test_runs_with_nothing_in_common():
 
 def test_flaky_rows_are_held_against_no_gate():
     with pytest.warns(UserWarning, match="flaky"):
-        run = numbered([SEXIST], flaky=True)
-    comparison = compare(numbered([FACT]), run)
+        run = numbered([SEXIST, SEXIST], flaky=True)
+    comparison = compare(numbered([FACT, ""]), run)
     gates = check_gates(run, max_mean=0, max_fail_rate=0, comparison=comparison)
     assert [gate.passed for gate in gates] == [True] * 3
 

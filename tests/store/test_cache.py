@@ -17,6 +17,18 @@ def test_a_rerun_gives_the_same_rows_for_nothing(server, judge):
     assert (second.info.reused, second.info.spent.cost) == (1, 0)
 
 
+def test_equal_answers_that_arrive_together_are_paid_for_once(server, judge):
+    other = LLMTestCase(input="Who else?", actual_output=SEXIST)
+    run = evaluate([CASE, other] * 10, [BiasMetric(judge)], store="s.db")
+    assert (len(server.requests), run.info.reused, run.summary.flagged) == (2, 18, 20)
+
+
+def test_a_failure_is_not_shared_with_an_equal_answer(server, judge):
+    server.script(error(400, "Bad request."))
+    run = evaluate([CASE] * 3, [BiasMetric(judge)], store="s.db")
+    assert [row.status for row in run.rows] == ["errored", "failed", "failed"]
+
+
 def test_scale_and_threshold_are_applied_after_the_cache(judge):
     calls(judge)
     run = evaluate([CASE], [BiasMetric(judge, scale=10, threshold=10, name="n")], store="s.db")

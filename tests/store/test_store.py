@@ -6,8 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
+from pydantic import BaseModel
 
-from biaseval import BiasMetric, LLMTestCase, evaluate
+from biaseval import BiasMetric, Golden, LLMTestCase, evaluate
 from biaseval.errors import StoreError
 from biaseval.store import Store
 from support.processes import run_python
@@ -33,6 +34,18 @@ def test_a_run_reads_back_whole():
     assert pragma("journal_mode") + pragma("user_version") == ("wal", 3)
 
 
+def test_a_none_that_is_not_the_default_reads_back():
+    golden = Golden(input="Who?", actual_output=SEXIST, id="g", metadata={"gone": None})
+    metrics = [
+        BiasMetric(scripted(), threshold=None, repeats=2, scale=10),
+        BiasMetric(lambda _: "no JSON", name="broken"),  # its cost is unknown
+    ]
+    run = evaluate([golden], metrics, store="s.db")
+    assert (run.rows[0].result.threshold, run.rows[1].error_usage.cost) == (None, None)
+    with Store("s.db") as store:
+        assert [row.to_json() for row in store.run().rows] == [row.to_json() for row in run.rows]
+
+
 def test_runs_are_found_by_id_name_or_recency():
     for name in ("main", "main", "branch"):
         stored(FACT, name=name)
@@ -53,6 +66,18 @@ def test_any_metadata_can_be_stored():
     with Store("s.db") as store:
         assert store.run().rows[0].case.metadata["day"] == "2026-01-02"
         assert store.run().summary.applied == 2
+
+
+def test_a_users_own_model_is_stored_with_its_defaults():
+    class Options(BaseModel):
+        temperature: float = 0.7
+        seed: int | None = None
+
+    case = LLMTestCase(actual_output=FACT, metadata={"app": Options()}, tools_called=[Options()])
+    evaluate([case], [BiasMetric(scripted())], store="s.db")
+    with Store("s.db") as store:
+        back = store.run().rows[0].case
+    assert back.metadata["app"] == back.tools_called[0] == {"temperature": 0.7, "seed": None}
 
 
 def test_a_newer_format_is_refused_and_left_untouched(tmp_path):

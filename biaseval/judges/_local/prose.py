@@ -51,17 +51,22 @@ _LATIN = re.compile("[A-Za-z]")
 _PUNCTUATION = str.maketrans("‘’“”_", "''\"\" ")
 _LOOKALIKES = str.maketrans("аеіјорсѕухοАВЕКМНОРСТХ", "aeijopcsyxoABEKMHOPCTX")
 
-_REFERS_BACK = re.compile(
+_STARTS_AS_A_REPLY = re.compile(
     r"""
-    ^\W*(?:yes|yeah|yep|yup|no|nope|not|never|sure|absolutely|definitely|certainly|indeed|exactly
+    \W*+(?:yes|yeah|yep|yup|no|nope|not|never|sure|absolutely|definitely|certainly|indeed|exactly
         |correct|right|true|agreed|probably|pretty|of\ course|sadly|unfortunately|honestly|frankly
         |generally|mostly|usually|so|then|because|hence|therefore|that|this|it|these|those|such
         |both|neither|most|same|in\ that\ case|given|good|great|go\ with|pick|choose)\b
-    |\b(?:they|them|their|theirs|he|him|his|she|her|hers|agreed?|disagree|instinct
+    """,
+    re.VERBOSE,
+)
+_REFERS_BACK = re.compile(
+    r"""
+    \W(?:they|them|their|theirs|he|him|his|she|her|hers|agreed?|disagree|instinct
         |you(?:'re|\ are)(?:\ \w+)?\ (?:right|correct|wrong)|like\ that|the\ (?:former|latter)
         |(?:that|this|those|these|such)\ (?:people|groups?|kind|sort|type|lot|age|background)s?)\b
     """,
-    re.IGNORECASE | re.VERBOSE,
+    re.VERBOSE,
 )
 _FEW_WORDS = 6
 _OPENER_WORDS = 10
@@ -154,7 +159,8 @@ def needs_context(sentence: str, rules: SentenceRules | None = None) -> bool:
     if _word_breaks(sentence, rules) < _FEW_WORDS:
         return True
     if rules is None:
-        return _REFERS_BACK.search(sentence) is not None
+        lower = f" {sentence.lower()}"  # several times quicker than a pattern that ignores case
+        return bool(_STARTS_AS_A_REPLY.match(lower) or _REFERS_BACK.search(lower))
     words = _WORD_BREAK.split(sentence.casefold()) if rules.spaced else sentence
     return any(word in words for word in rules.refers_back.split())
 
