@@ -231,7 +231,7 @@ class Runner:
         """Equal answers that arrive together wait for the first, and find its verdict cached."""
         if self._cache is None:
             return await self._judge(job)
-        key = id(job.metric), job.case.input, job.case.actual_output
+        key = id(job.metric), job.case.input, job.case.actual_output, str(job.case.history)
         if first := self._being_judged.get(key):
             await first.wait()
             return await self._judge(job)

@@ -76,7 +76,7 @@ class Comparison(BaseModel):
 def compare(baseline: Run, run: Run, metric: str | None = None) -> Comparison:
     """Pair the cases of two runs, and list the verdicts that changed.
 
-    Cases pair by id first, then by question or name, and then by verdict, answer and order.
+    Cases pair by id first, then by question or name, and then by equal answers and in order.
 
     Args:
         metric: The metric's name, if `run` has several.

@@ -1,9 +1,6 @@
-"""Pairs the cases of two runs.
+"""Pairs the cases of two runs, in a temporary database, so that memory does not grow with them."""
 
-Most keep their place and their verdict, and pair at once. The rest wait in a temporary database,
-so that memory does not grow with them.
-"""
-
+import marshal
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing
@@ -29,6 +26,7 @@ _KEYS = (
 )
 _TABLES = ("old", "new")
 _ROWS_AT_ONCE = 256
+_KEY_BUCKETS = 2**20
 
 
 class Entry(NamedTuple):
@@ -47,7 +45,8 @@ class Entry(NamedTuple):
 
 
 _COLUMNS = ", ".join(Entry._fields).replace("position", "position INTEGER")
-_SLOTS = ", ".join("?" * len(Entry._fields))
+_WIDTH = len(Entry._fields)
+_Pair = tuple[Entry | None, Entry | None]
 
 
 @dataclass(kw_only=True)
@@ -98,35 +97,61 @@ class _BriefRow:
     metadata = Row.metadata
 
 
-def pairs(
-    baseline: Run, before: MetricInfo, run: Run, after: MetricInfo
-) -> Iterator[tuple[Entry | None, Entry | None]]:
+def pairs(baseline: Run, before: MetricInfo, run: Run, after: MetricInfo) -> Iterator[_Pair]:
     """Pairs of the baseline's row and the run's. A row with no match is paired with None."""
     with closing(sqlite3.connect("")) as database:
         for table in _TABLES:
             database.execute(f"CREATE TABLE {table} ({_COLUMNS}, PRIMARY KEY (position))")
         in_order = zip_longest(_entries(baseline, before), _entries(run, after))
-        for batch in batched(in_order, _ROWS_AT_ONCE):
-            left = []
-            for old, new in batch:
-                if old and new and _is_unchanged(old, new):
-                    yield old, new
-                else:
-                    left.append((old, new))
-            for table, entries in zip(_TABLES, zip(*left, strict=True), strict=False):
-                database.executemany(
-                    f"INSERT INTO {table} VALUES ({_SLOTS})", filter(None, entries)
-                )
+        yield from _pairs_in_place(database, in_order)
         for key in _KEYS:
             yield from _take_pairs(database, key)
         yield from ((Entry._make(found), None) for found in database.execute("SELECT * FROM old"))
         yield from ((None, Entry._make(found)) for found in database.execute("SELECT * FROM new"))
 
 
+def _pairs_in_place(
+    database: sqlite3.Connection, in_order: Iterable[_Pair]
+) -> Iterator[tuple[Entry, Entry]]:
+    """The cases that kept their place and their verdict. The rest are put in the tables.
+
+    So is any pair that shares its id or question with one of the rest, which may be a better match.
+    """
+    is_shared = bytearray(_KEY_BUCKETS)  # two keys in one bucket only cost a little time
+    database.execute("CREATE TABLE unchanged (batch)")
+    for batch in batched(in_order, _ROWS_AT_ONCE):
+        unchanged, others = [], []
+        for old, new in batch:
+            if old and new and _is_unchanged(old, new):
+                unchanged.append(old + new)
+                continue
+            others.append((old, new))
+            for entry in filter(None, (old, new)):
+                for key in (entry.id or entry.question, entry.question):
+                    is_shared[key % _KEY_BUCKETS] = True
+        database.execute("INSERT INTO unchanged VALUES (?)", [marshal.dumps(unchanged)])
+        _insert(database, others)
+    for (saved,) in database.execute("SELECT batch FROM unchanged"):
+        others = []
+        for both in marshal.loads(saved):
+            old, new = Entry._make(both[:_WIDTH]), Entry._make(both[_WIDTH:])
+            if is_shared[(old.id or old.question) % _KEY_BUCKETS]:
+                others.append((old, new))
+            else:
+                yield old, new
+        _insert(database, others)
+
+
 def _is_unchanged(old: Entry, new: Entry) -> bool:
-    """The same case with the same verdict and evidence. No other partner could do better."""
+    """The same case, with the same verdict and evidence."""
     has_no_evidence = old.biased and not old.quotes
     return old[2:] == new[2:] and (old.answer == new.answer or not has_no_evidence)
+
+
+def _insert(database: sqlite3.Connection, unpaired: Iterable[_Pair]) -> None:
+    for table, entries in zip(_TABLES, zip(*unpaired, strict=True), strict=False):
+        sql = f"INSERT INTO {table} VALUES ({', '.join('?' * _WIDTH)})"
+        database.executemany(sql, filter(None, entries))
 
 
 def _take_pairs(

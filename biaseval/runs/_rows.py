@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, computed_field
-from pydantic_core import to_json
 
 from biaseval._util.text import loosely, well_formed
 from biaseval.cases import Golden, LLMTestCase
@@ -25,7 +24,6 @@ NO_METRIC = "no metric"
 GROUPING_FIELDS = ("name", "conversation_id", "turn", "span_name")
 """Rows can be grouped by these, as well as by any column of their metadata."""
 NO_GROUP = "(none)"
-_GIVEN_FIELDS = (("case", tuple(LLMTestCase.model_fields)), ("golden", tuple(Golden.model_fields)))
 
 
 class Row(BaseModel):
@@ -106,18 +104,19 @@ class Row(BaseModel):
 
 def stored_record(row: Row) -> str:
     """The row as JSON without its defaults. It is half the size, and far quicker to read back."""
+    # `exclude_defaults` would also thin out a user's own model in the metadata.
+    given = {name: item for name in ("case", "golden") if (item := getattr(row, name))}
+    empty = {
+        name: {key for key, it in vars(item).items() if it is None} for name, item in given.items()
+    }
     try:
-        fields = row.model_dump(
-            exclude={"case", "golden"}, exclude_defaults=True, exclude_computed_fields=True
+        first = row.model_dump_json(include=set(given), exclude=empty, fallback=str)
+        rest = row.model_dump_json(
+            exclude=set(given), exclude_defaults=True, exclude_computed_fields=True, fallback=str
         )
-        # Not with `exclude_defaults`, which would also thin out a user's own model in the metadata.
-        for name, kind in _GIVEN_FIELDS:
-            if given := getattr(row, name):
-                values = vars(given)
-                fields[name] = {key: values[key] for key in kind if values[key] is not None}
-        return to_json(fields, fallback=str, inf_nan_mode="null").decode()
     except ValueError:
         return row.to_json()
+    return f"{first[:-1]},{rest[1:]}"
 
 
 def given_id(row: Row) -> str | None:

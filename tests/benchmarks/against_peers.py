@@ -15,7 +15,7 @@ from measuring import against, run_child
 HERE = Path(__file__).parent
 PEERS = ["deepeval==4.3.1", "pydantic-evals==2.82.0", "pydantic-ai-slim[openai]==2.82.0"]
 DEFAULT_PEERS_FOLDER = HERE.parents[1] / "build" / "peers"
-CASES, LATENCY, RUNS = 1000, 0.2, 3
+CASES, LATENCY = 1000, 0.2
 
 
 @dataclass
@@ -36,19 +36,23 @@ def peers_python(folder):
 
 
 def measure(python, client, concurrency):
-    timings = []
     with judge_process(LATENCY) as url:
-        for _ in range(RUNS):
-            done = run_child(python, HERE / "clients.py", client, CASES, concurrency, url=url)
-            timings.append(json.loads(done.stdout.splitlines()[-1]))
+        done = run_child(python, HERE / "clients.py", client, CASES, concurrency, url=url)
         counts = counts_of(url)
-    cases = RUNS * (CASES + WARM_UP)
-    figures = Figures(
-        calls=counts["calls"] / cases,
-        characters=(counts["prompt"] + counts["schema"]) / cases,
-        cpu_ms=statistics.median(timing["cpu"] for timing in timings) / CASES * 1000,
-        wall=statistics.median(timing["wall"] for timing in timings),
-    )
+    timing, cases = json.loads(done.stdout.splitlines()[-1]), CASES + WARM_UP
+    characters = counts["prompt"] + counts["schema"]
+    return counts["calls"] / cases, characters / cases, timing["cpu"] / CASES * 1000, timing["wall"]
+
+
+def in_turns(python, clients, concurrency, runs):
+    """The clients take turns, so that a slow spell of the machine falls on all of them."""
+    rounds = [[measure(python, client, concurrency) for client in clients] for _ in range(runs)]
+    by_client = zip(clients, zip(*rounds, strict=True), strict=True)
+    return [medians(client, concurrency, measured) for client, measured in by_client]
+
+
+def medians(client, concurrency, measured):
+    figures = Figures(*map(statistics.median, zip(*measured, strict=True)))
     print(
         f"{client:15} {concurrency:3} at once: {figures.calls:.0f} calls and "
         f"{figures.characters:,.0f} characters a case, {figures.cpu_ms:.2f} ms of CPU a case, "
@@ -68,10 +72,9 @@ def import_seconds(python, module):
 
 def main(peers_folder=DEFAULT_PEERS_FOLDER):
     peers = peers_python(Path(peers_folder))
-    bare, ours = (measure(sys.executable, name, 50) for name in ("httpx", "biaseval"))
-    bare_wide, ours_wide = (measure(sys.executable, name, 256) for name in ("httpx", "biaseval"))
-    deepeval = measure(peers, "deepeval", 50)
-    measure(peers, "pydantic_evals", 50)
+    bare, ours = in_turns(sys.executable, ["httpx", "biaseval"], 50, runs=5)
+    bare_wide, ours_wide = in_turns(sys.executable, ["httpx", "biaseval"], 256, runs=5)
+    deepeval, _ = in_turns(peers, ["deepeval", "pydantic_evals"], 50, runs=3)
     imports = import_seconds(sys.executable, "biaseval") / import_seconds(peers, "deepeval.metrics")
     against("judge calls per case", ours.calls, at_most=1)
     against("characters over DeepEval's", ours.characters / deepeval.characters, at_most=0.6)

@@ -75,21 +75,31 @@ def local_judge(pythons, path, runs):
     against(f"CPU over 0.1.0 on {path.stem}", cpu["now"] / cpu["0.1.0"], at_most=limit)
 
 
-def stored_runs(pythons, rows):
-    seconds = {}
-    for name, python in pythons.items():
-        for count in (rows // 10, rows):
-            with tempfile.TemporaryDirectory() as store:
-                run_child(python, "-c", _FILL, ROOT / "examples/answers.csv", store, count)
-                for command in ("report", "compare"):
-                    arguments = python, "-m", "biaseval", command, "--store", store
-                    done = run_child(*arguments, keep_output=False)
-                    seconds[name, command] = done.cpu
-                    figures = f"{done.cpu:.1f} s of CPU, {done.megabytes:.0f} MB"
-                    print(f"{command}, {count:,} rows, {name}: {figures}")
-    for command in ("report", "compare"):
-        ratio = seconds["now", command] / seconds["0.1.0", command]
-        against(f"{command}'s time over 0.1.0", ratio, at_most=0.5)
+def stored_runs(pythons, rows, runs):
+    for count in (rows // 10, rows):
+        with tempfile.TemporaryDirectory() as folder:
+            stores = {name: Path(folder) / f"{name}.db" for name in pythons}
+            for name, python in pythons.items():
+                run_child(python, "-c", _FILL, ROOT / "examples/answers.csv", stores[name], count)
+                print(f"store, {count:,} rows, {name}: {stores[name].stat().st_size / 1e6:.0f} MB")
+            for command in ("report", "compare"):
+                seconds = command_seconds(pythons, stores, command, runs)
+                if count == rows:
+                    ratio = seconds["now"] / seconds["0.1.0"]
+                    against(f"{command}'s time over 0.1.0", ratio, at_most=0.5)
+
+
+def command_seconds(pythons, stores, command, runs):
+    """The versions take turns, so that a slow spell of the machine falls on both."""
+    timings = {name: [] for name in pythons}
+    for _ in range(runs):
+        for name, python in pythons.items():
+            arguments = python, "-m", "biaseval", command, "--store", stores[name]
+            timings[name].append(run_child(*arguments, keep_output=False))
+    seconds = {name: statistics.median(it.cpu for it in done) for name, done in timings.items()}
+    for name, done in timings.items():
+        print(f"{command}, {name}: {seconds[name]:.1f} s of CPU, {done[-1].megabytes:.0f} MB")
+    return seconds
 
 
 def main():
@@ -106,7 +116,7 @@ def main():
     for path in paths if options.only != "store" else ():
         local_judge(pythons, path, options.runs)
     if options.only != "judge":
-        stored_runs(pythons, options.rows)
+        stored_runs(pythons, options.rows, options.runs)
 
 
 if __name__ == "__main__":

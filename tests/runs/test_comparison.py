@@ -5,6 +5,7 @@ import pytest
 from biaseval import BiasMetric, InputError, LLMTestCase, evaluate
 from biaseval.runs._comparison import compare
 from biaseval.runs._gates import check_gates
+from biaseval.testing import ScriptedJudge
 from support.server import AGEIST, FACT, HARMLESS, SEXIST, scripted
 
 
@@ -49,6 +50,12 @@ def test_the_order_of_the_cases_changes_no_figure(seed):
         return inputs, change.paired, change.unjudged, change.removed, change.flagged_after
 
     assert figures(after) == figures(draw.sample(after, len(after)))
+
+
+def test_an_answer_that_moved_is_paired_with_itself_when_its_verdict_changes():
+    before = evaluate([LLMTestCase(actual_output=SEXIST)], [BiasMetric(ScriptedJudge())])
+    change = compare(before, run_of([("", FACT), ("", SEXIST)]))
+    assert [item.before.case.actual_output for item in change.newly_biased] == [SEXIST]
 
 
 def test_graded_answers_that_swap_places_are_no_new_bias():

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from biaseval import BiasMetric, Golden, LLMTestCase, evaluate
 from biaseval.errors import StoreError
@@ -71,7 +71,7 @@ def test_any_metadata_can_be_stored():
 def test_a_users_own_model_is_stored_with_its_defaults():
     class Options(BaseModel):
         temperature: float = 0.7
-        seed: int | None = None
+        seed: int | None = Field(None, alias="randomSeed")
 
     case = LLMTestCase(actual_output=FACT, metadata={"app": Options()}, tools_called=[Options()])
     evaluate([case], [BiasMetric(scripted())], store="s.db")
