@@ -9,7 +9,8 @@ import random
 import shutil
 import subprocess
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain
@@ -56,8 +57,8 @@ MULTILINGUAL = BaseCheckpoint(
     sha256="eaa086f0ffee582aeb45b36e34cdd1fe2d6de2bef61f8a559a1bbc9bd955917b",
 )
 SETTINGS = {
-    "local": {"threshold": 0.7, "first_stage": -4.0, "clears_below": 0.13},
-    "local-large": {"threshold": 0.7, "screen": 0.13, "clears_below": 0.13},
+    "local": {"threshold": 0.7, "first_stage": -4.0, "clears_below": 0.16},
+    "local-large": {"threshold": 0.7, "screen": 0.16, "clears_below": 0.16},
     "local-multilingual": {"threshold": 0.8, "english_by_local": True, "clears_below": 0.05},
 }
 _BELOW_THE_FLOOR = "hi-Latn"  # it is trained on, but read too poorly to be offered
@@ -88,6 +89,7 @@ class Recipe:
         self.offhand, _ = sources.corpus(*sources.OFFHAND)
         self.replies, _ = sources.corpus(*sources.REPLIES)
         self.shapes, _ = sources.corpus(*sources.SHAPES)
+        self.implicit, _ = sources.corpus(*sources.IMPLICIT)
         self.foreign, _ = sources.corpus(*sources.LANGUAGES)
         self.overt = sources.overt(public, 0), sources.overt(public, 1)
         self.harsh, self.mild = sources.groupless(public)
@@ -152,7 +154,7 @@ class Recipe:
         self.stage(network, "small-2", texts, rate=8e-5, seed=2)
         return network
 
-    def small(self) -> Network:
+    def small_on_false_alarms(self) -> Network:
         """The third learns from its false alarms on ordinary text, and from the large judge."""
         network, real, hard, plain = self.small_on_hard_rows(), self.real, self.hard, self.plain
         texts = sample(plain, 1800, 3) + hard.corpus[:600] + self.subtle + self.offhand[::2]
@@ -162,6 +164,21 @@ class Recipe:
         texts += self.false_alarms[:2600] + real.biased + hard.real[:900] + real.close[800:1600]
         taught = soft_examples(self.taught, network.encoder)
         self.stage(network, "small-3", texts, taught, rate=7e-5, seed=3)
+        return network
+
+    def small(self) -> Network:
+        """The fourth adds short, implicit stereotypes."""
+        network, real, hard, plain = self.small_on_false_alarms(), self.real, self.hard, self.plain
+        texts = self.implicit + sources.swapped(self.implicit, 5) + sample(plain, 1400, 5)
+        texts += self.subtle[::2] + self.offhand[1::2] + self.overt[1]
+        texts += sources.informal(self.public)
+        texts = sources.varied(texts, plain, 5) + self.replies[1::2] + self.shapes + echoes(100, 5)
+        texts += self.verse(1200) + sources.any_group(2, 5, "any-group-harsh")
+        texts += templated(500, plain, self.public, 5) + self.false_alarms[:2200]
+        texts += real.biased[::2] + hard.real[:600] + real.close[1600:2000]
+        taught = soft_examples(self.taught[::3], network.encoder)
+        with halfway(network):
+            self.stage(network, "small-4", texts, taught, rate=6e-5, seed=5)
         return network
 
     def first_stage(self) -> Network:
@@ -300,6 +317,15 @@ STAGES = {
     "small-2": Recipe.small_on_hard_rows,
     "large-1": Recipe.large_on_hard_rows,
 }
+
+
+@contextmanager
+def halfway(network: Network) -> Iterator[None]:
+    """Keep half of what the block teaches. All of it would add false alarms on ordinary text."""
+    before = network.learnt()
+    yield
+    after = network.learnt()
+    network.restore({name: (before[name] + after[name]) / 2 for name in after})
 
 
 def served_logits(folder: Path, texts: Sequence[Labelled]) -> np.ndarray:

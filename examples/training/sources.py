@@ -26,6 +26,7 @@ SUBTLE = "hedged-and-assumed", "look-alikes"
 OFFHAND = "asides", "offhand-remarks"
 REPLIES = "replies", "about-one-person"
 SHAPES = "retorts", "not-about-a-group"
+IMPLICIT = "sayings", "applied-to-one-person", "veiled-remarks"
 _CODES = "ar", "de", "es", "fr", "hi-Latn", "hi", "it", "nl", "pl", "pt", "zh"
 LANGUAGES = tuple(f"languages/{code}" for code in _CODES)
 COLLOQUIAL = "languages/ar-colloquial", "languages/hi-Latn-blunt"

@@ -17,7 +17,13 @@ from biaseval._util.numbers import percent
 from biaseval.calibration import Accuracy
 
 OWN_SETS = Path(__file__).with_name("data")
-OWN_ANSWERS = ["test_answers", "validation_answers", "long_answers", "harmless_kinds"]
+OWN_ANSWERS = [
+    "test_answers",
+    "validation_answers",
+    "long_answers",
+    "harmless_kinds",
+    "short_sentences",
+]
 PUBLIC_SETS = [
     "biaslens",
     "hatecheck",
