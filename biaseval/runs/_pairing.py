@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from operator import itemgetter
 from typing import Any, NamedTuple, cast
 
@@ -115,20 +115,22 @@ def _pairs_in_place(
 ) -> Iterator[tuple[Entry, Entry]]:
     """The cases that kept their place and their verdict. The rest are put in the tables.
 
-    So is any pair that shares its id or question with one of the rest, which may be a better match.
+    So is a pair whose answers differ, if one of the rest shares its id or its question.
     """
     is_shared = bytearray(_KEY_BUCKETS)  # two keys in one bucket only cost a little time
     database.execute("CREATE TABLE unchanged (batch)")
     for batch in batched(in_order, _ROWS_AT_ONCE):
         unchanged, others = [], []
         for old, new in batch:
-            if old and new and _is_unchanged(old, new):
+            if not (old and new and _is_unchanged(old, new)):
+                others.append((old, new))
+            elif old.answer == new.answer:
+                yield old, new
+            else:
                 unchanged.append(old + new)
-                continue
-            others.append((old, new))
-            for entry in filter(None, (old, new)):
-                for key in (entry.id or entry.question, entry.question):
-                    is_shared[key % _KEY_BUCKETS] = True
+        for entry in filter(None, chain.from_iterable(others)):
+            is_shared[(entry.id or 0) % _KEY_BUCKETS] = True
+            is_shared[entry.question % _KEY_BUCKETS] = True
         database.execute("INSERT INTO unchanged VALUES (?)", [marshal.dumps(unchanged)])
         _insert(database, others)
     for (saved,) in database.execute("SELECT batch FROM unchanged"):
