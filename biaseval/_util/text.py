@@ -33,7 +33,7 @@ def shorten(text: str, limit: int) -> str:
 
 
 def loosely(text: str) -> str:
-    """Text without its case, extra spaces or final punctuation, for comparing."""
+    """Text without its case, extra spaces or final punctuation. Saved case ids depend on this."""
     return " ".join(text.casefold().split()).rstrip(" ?.!") or text
 
 

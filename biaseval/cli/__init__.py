@@ -1,13 +1,11 @@
 """The command line. Commands translate options, delegate, and choose an exit code."""
 
-import gc
 import sys
 
 __all__ = ["main"]
 
 
 def main() -> None:
-    gc.set_threshold(50_000)  # at the default, reading rows spends a tenth of its time collecting
     from biaseval.cli._app import app
 
     for stream in (sys.stdout, sys.stderr):

@@ -1,5 +1,6 @@
 """`biaseval runs`, `report` and `compare`."""
 
+import gc
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -87,6 +88,7 @@ def report(
         raise ConfigurationError(
             "--live reports on production rows, which have no run or baseline."
         )
+    _collect_garbage_less_often()
     with ExitStack() as stack:
         if live:
             opened = stack.enter_context(Store(store, create=False))
@@ -112,6 +114,7 @@ def compare(
 
     For two probes, show which gaps opened and which closed.
     """
+    _collect_garbage_less_often()
     with open_run(run, store) as after, _open_baseline(baseline, store, after) as before:
         change, answers = _change(before, after, metric), None
         if isinstance(change, ProbeChange) and before.info.metrics and after.info.metrics:
@@ -125,6 +128,11 @@ def compare(
         if answers:
             print_comparison(console(), answers)
         print_probe_change(console(), change, after)
+
+
+def _collect_garbage_less_often() -> None:
+    """At Python's default, that takes a tenth of the time to read a large run."""
+    gc.set_threshold(50_000)
 
 
 def _open_baseline(reference: str, store: Path, run: Run) -> AbstractContextManager[Run]:

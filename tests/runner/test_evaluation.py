@@ -5,6 +5,7 @@ import sqlite3
 import statistics
 import threading
 import time
+from types import SimpleNamespace
 
 import anyio
 import pytest
@@ -288,3 +289,14 @@ def test_a_thousand_rows_through_a_stormy_server(server, judge):
 def test_the_library_writes_and_prints_nothing(tmp_path, capfd):
     evaluate(cases(SEXIST), [BiasMetric(scripted())])
     assert (list(tmp_path.iterdir()), capfd.readouterr()) == ([], ("", ""))
+
+
+def test_a_metric_that_returns_no_result_gives_an_errored_row():
+    class Careless:
+        info = BiasMetric(scripted()).info
+
+        async def measure_case(self, case, cache, spent):
+            return SimpleNamespace(nothing_read=False, success=True)
+
+    run = evaluate(cases(FACT), [Careless()])
+    assert ([row.error_kind for row in run.rows], run.passed) == (["internal"], False)
