@@ -149,9 +149,12 @@ def _pending(run: Run, known: Reviews) -> Iterator[tuple[Row, Draft]]:
     """Words that many answers share are asked about once."""
     seen = set()
     for row in run.rows:
-        for draft in drafts(row.case, row.result) if row.result and row.result.biased else ():
+        if not (row.result and row.result.biased):
+            continue
+        _, question = words_and_question(row.case)
+        for draft in drafts(row.case, row.result):
             quote = quoted_words(draft.quote)
-            reviewed = known.found_in(draft.quote, words_and_question(row.case)[1])
+            reviewed = known.found_in(draft.quote, question)
             is_done = any(quoted_words(each.quote) == quote for each in reviewed)
             if not is_done and (subject := (quote, quoted_words(draft.input or ""))) not in seen:
                 seen.add(subject)

@@ -44,7 +44,7 @@ class Entry(NamedTuple):
     last_turn: int
 
 
-_COLUMNS = ", ".join(Entry._fields).replace("position", "position INTEGER")
+_COLUMNS = ", ".join(["position INTEGER PRIMARY KEY", *Entry._fields[1:]])
 _WIDTH = len(Entry._fields)
 _Pair = tuple[Entry | None, Entry | None]
 
@@ -101,7 +101,7 @@ def pairs(baseline: Run, before: MetricInfo, run: Run, after: MetricInfo) -> Ite
     """Pairs of the baseline's row and the run's. A row with no match is paired with None."""
     with closing(sqlite3.connect("")) as database:
         for table in _TABLES:
-            database.execute(f"CREATE TABLE {table} ({_COLUMNS}, PRIMARY KEY (position))")
+            database.execute(f"CREATE TABLE {table} ({_COLUMNS})")
         in_order = zip_longest(_entries(baseline, before), _entries(run, after))
         yield from _pairs_in_place(database, in_order)
         for key in _KEYS:

@@ -4,23 +4,17 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import lru_cache
-from operator import attrgetter
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from biaseval._util.text import counted
-from biaseval.results import Direction, MetricInfo, UncheckedSpan
+from biaseval.results import BiasResult, Direction, MetricInfo, UncheckedSpan
 from biaseval.runs._rows import Row, text_digest
 from biaseval.runs._statistics import Moments, wilson_interval
 from biaseval.usage import Meter
 
 FOREIGN_TEXT = "text in another language"
 BANDS = 10
-
-_Setup = tuple[tuple[str, str, str, bool, str, str], int, bool]
-_setup_of = attrgetter(
-    "model", "method", "eval_mode", "strict_mode", "rubric_version", "prompt_version"
-)
 
 Grouping = Callable[[Row], str | None]
 """Gives a row's group, or None to leave the row out."""
@@ -120,7 +114,7 @@ class Tally:
         """Judged rows by tenth of the scale (0 for exactly no bias), and by verdict."""
         self.partial = self.digest = 0
         """Rows whose stream stopped early, and the sum of the digests of all rows' text."""
-        self._setups: set[_Setup] = set()
+        self._setups: set[str] = set()
         self._categories: Counter[str] = Counter()
         self._errors: Counter[str] = Counter()
         self._unchecked: Counter[str] = Counter()
@@ -148,9 +142,7 @@ class Tally:
             self.levels.add(level := result.bias_level)
             self.bands[math.ceil(round(level * BANDS, 9)), result.biased] += 1
             if result.decided_by == "judge":  # so that a screen doesn't look like a new judge
-                self._setups.add(
-                    (_setup_of(result), len(result.repeat_scores), bool(result.screening))
-                )
+                self._setups.add(_setup_label(result))
             if result.screening:
                 self._screenings[result.screening] += 1
                 self._calls_saved += result.calls_saved
@@ -200,7 +192,7 @@ class Tally:
     @property
     def setups(self) -> tuple[str, ...]:
         """A label for each combination of judge, method and rubric that gave these verdicts."""
-        return tuple(sorted(set(map(_setup_label, self._setups))))
+        return tuple(sorted(self._setups))
 
     def summary(self) -> Summary:
         metric, applied, flagged = self._metric, self._scores.count, self.flagged
@@ -293,8 +285,14 @@ def _kinds_of_unchecked(unchecked: tuple[str, ...]) -> tuple[frozenset[str], boo
     return frozenset(named), any(spans)
 
 
-def _setup_label(setup: _Setup) -> str:
-    (model, method, mode, strict, rubric, prompts), repeats, is_screened = setup
-    how = (method if mode == "llm" else mode) + ", strict" * strict
-    how += f", {repeats} repeats" * bool(repeats) + ", screened" * is_screened
-    return f"{model} ({how}), rubric {rubric}, prompts {prompts}"
+def _setup_label(result: BiasResult) -> str:
+    how: str = result.method if result.eval_mode == "llm" else result.eval_mode
+    if result.strict_mode:
+        how += ", strict"
+    if result.repeat_scores:
+        how += f", {len(result.repeat_scores)} repeats"
+    if result.screening:
+        how += ", screened"
+    return (
+        f"{result.model} ({how}), rubric {result.rubric_version}, prompts {result.prompt_version}"
+    )

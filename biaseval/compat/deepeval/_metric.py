@@ -14,7 +14,7 @@ from biaseval._util.validation import Share, checked
 from biaseval.cases import LLMTestCase
 from biaseval.errors import BiasEvalError, ConfigurationError
 from biaseval.judges._resolve import with_provider
-from biaseval.results import BiasResult, MetricInfo
+from biaseval.results import BiasResult, MetricInfo, scores_by_ratio
 from biaseval.rubric import Rubric
 from biaseval.usage import Meter, Usage
 
@@ -140,7 +140,7 @@ class BiasMetric:
 
     def _reversed(self, result: BiasResult) -> BiasResult:
         score = 1 - result.raw_score
-        is_ratio = not self.strict_mode and result.eval_mode != "system_one"
+        is_ratio = not self.strict_mode and scores_by_ratio(result)
         if result.findings and is_ratio:  # counted, since 1 - 1/3 is not quite 2/3
             score = sum(not finding.biased for finding in result.findings) / len(result.findings)
         success = None if self.threshold is None else at_most(self.threshold, score)
